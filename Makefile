@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+LIBRARY := src/mslite/lite/libmslite.so
+NATIVE_SOURCES := $(shell find src/mslite/ir src/mslite/lite/core src/mslite/lite/kernels \
+	src/mslite/lite/builder -name '*.py' -o -name '*.[ch]' -o -name '*.fbs')
+
+.PHONY: setup demo lint test bench schema
+
+setup: $(LIBRARY)
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[dev]"
+	touch $@
+
+$(LIBRARY): .venv/installed $(NATIVE_SOURCES)
+	$(BIN)/python -m mslite.lite.builder
+
+demo: setup
+	$(BIN)/python examples/stripes.py build/demo
+	$(BIN)/mslite convert build/demo/stripes.onnx -o build/demo/stripes.msl
+	$(BIN)/mslite inspect build/demo/stripes.msl
+	$(BIN)/mslite run build/demo/stripes.msl build/demo/vertical.npy
+
+lint: setup
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+test: lint
+	$(BIN)/pytest
+
+bench: setup
+	$(BIN)/python benchmarks/latency.py $(ZOO)
+
+schema:
+	flatc --python --gen-object-api --gen-onefile -o src/mslite/ir/file src/mslite/ir/file/schema.fbs

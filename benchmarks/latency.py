@@ -1,0 +1,78 @@
+"""Latency beside ONNX Runtime: python benchmarks/latency.py FOLDER [NAME...]
+
+FOLDER holds NAME.onnx and its inputs, NAME.npz. Each runtime has a process of its own, and they
+take short turns, so that a change in the machine's speed falls on both.
+"""
+
+import argparse
+import statistics
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+from peers import open_mslite, open_onnxruntime, relative_error, sample_inputs
+
+MODELS = ["mobilenetv2", "mobilenetv3_small", "resnet18", "resnet50", "minilm", "distilbert_sst2"]
+TURN_SECONDS = 0.2
+PAUSE_SECONDS = 0.1  # Idle threads spin for a while, and would slow the next turn.
+TOLERANCE = 1e-4
+loaded = {}
+
+
+def load(open_runtime, model: Path, threads: int):
+    loaded.update(run=open_runtime(model, threads), inputs=sample_inputs(model))
+    return loaded["run"](loaded["inputs"])
+
+
+def take_turn() -> list[float]:
+    loaded["run"](loaded["inputs"])  # The other runtime has emptied the caches.
+    times = []
+    while sum(times) < TURN_SECONDS or len(times) < 2:
+        start = time.perf_counter()
+        loaded["run"](loaded["inputs"])
+        times.append(time.perf_counter() - start)
+    return times
+
+
+def compare(model: Path, threads: int, turns: int) -> list[float]:
+    """Median seconds: ours, then ONNX Runtime's."""
+    context = get_context("spawn")
+    with ProcessPoolExecutor(1, context) as ours, ProcessPoolExecutor(1, context) as theirs:
+        found = ours.submit(load, open_mslite, model, threads)
+        expected = theirs.submit(load, open_onnxruntime, model, threads)
+        if not relative_error(found.result(), expected.result()) <= TOLERANCE:
+            sys.exit(f"{model.stem}: the outputs differ")
+        times = {ours: [], theirs: []}
+        for _ in range(turns):
+            for process, taken in times.items():
+                time.sleep(PAUSE_SECONDS * (threads > 1))
+                taken += process.submit(take_turn).result()
+    return [statistics.median(taken) for taken in times.values()]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("names", nargs="*", default=MODELS)
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--turns", type=int, default=15)
+    arguments = parser.parse_args()
+    print("| Model | Threads | mslite, ms | ONNX Runtime, ms | Ratio |\n|---|--:|--:|--:|--:|")
+    for threads in arguments.threads:
+        ratios = []
+        for name in arguments.names:
+            ours, theirs = compare(arguments.folder / f"{name}.onnx", threads, arguments.turns)
+            ratios.append(theirs / ours)
+            print(
+                f"| {name} | {threads} | {1e3 * ours:.2f} | {1e3 * theirs:.2f} | {ratios[-1]:.2f} |",
+                flush=True,
+            )
+        print(
+            f"| **geometric mean** | {threads} | | | **{statistics.geometric_mean(ratios):.2f}** |"
+        )
+
+
+if __name__ == "__main__":
+    main()

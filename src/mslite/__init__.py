@@ -1,0 +1,20 @@
+"""mslite converts a trained model, checks that it still gives the same answers, and runs it."""
+
+from typing import TYPE_CHECKING, Any
+
+from mslite.errors import CheckError, Error
+
+if TYPE_CHECKING:
+    from mslite.converter import convert
+
+__all__ = ["CheckError", "Error", "convert"]
+__version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> Any:
+    # The converter loads onnx, which an app that only runs models should not pay for.
+    if name == "convert":
+        from mslite.converter import convert
+
+        return convert
+    raise AttributeError(f"module 'mslite' has no attribute {name!r}")

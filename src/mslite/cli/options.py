@@ -1,0 +1,69 @@
+"""What the commands share: options, and opening the model that they name."""
+
+import os
+from collections.abc import Mapping, Sequence
+
+import click
+
+from mslite._files import reading
+from mslite.cli.output import note
+from mslite.errors import Error
+from mslite.ir.file.container import is_msl
+from mslite.lite import Model
+
+Shapes = Mapping[str, Sequence[int]]
+
+
+def _parse_shapes(context: click.Context, option: click.Parameter, given: Sequence[str]) -> Shapes:
+    shapes = {}
+    for text in given:
+        name, _, sizes = text.rpartition("=")
+        try:
+            listed = sizes.strip("[]() ").lower().replace("x", ",").split(",")
+            shapes[name] = [int(size) for size in listed] if listed != [""] else []
+        except ValueError:
+            name = ""
+        if not name or min(shapes[name], default=0) < -1:
+            raise click.BadParameter(f"'{text}' is not of the form NAME=1,3,224,224")
+    return shapes
+
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+input_shape = click.option(
+    "--input-shape",
+    "shapes",
+    metavar="NAME=1,3,224,224",
+    multiple=True,
+    callback=_parse_shapes,
+    help="An input's sizes; -1 leaves one open. Repeat it for other inputs.",
+)
+threads = click.option("--threads", type=int, help="How many to use. [default: the cores, up to 8]")
+device = click.option("--device", default="cpu", show_default=True, help="Where to run.")
+graph = click.option("--graph", metavar="NAME", help="Which of the model's graphs to use.")
+memory_limit = click.option(
+    "--memory-limit", type=int, metavar="BYTES", help="Refuse to hold more, weights aside."
+)
+
+
+def open_model(path: str, shapes: Shapes | None = None) -> Model:
+    """A converted model as it is, and any other converted in memory."""
+    with reading(path) as file:
+        head = file.read(16)
+    if is_msl(head) or (path.endswith(".msl") and len(head) < 16):
+        return Model(path)
+    # Importing the converter takes longer than most runs do.
+    from mslite.converter.pipeline import convert_and_report
+
+    model, verdict = convert_and_report(path, shapes or {}, verify=True)
+    if verdict.skipped:
+        note(f"Warning: the conversion was not checked: {verdict.skipped}")
+    return model
+
+
+def check_destination(destination: str, *sources: str) -> None:
+    """Fail before the work is done, and never write over what is being read."""
+    if not os.path.isdir(os.path.dirname(destination) or ".") or os.path.isdir(destination):
+        raise Error(f"cannot write '{destination}': it is a folder, or its folder does not exist")
+    for source in filter(os.path.exists, sources):
+        if os.path.exists(destination) and os.path.samefile(source, destination):
+            raise Error(f"the output would replace '{source}'", "choose another name for it")

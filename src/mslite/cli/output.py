@@ -1,0 +1,60 @@
+"""Results go to standard output, and remarks to standard error. Names in a model stay plain text."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import click
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+# A pipe gets whole lines, however long a layer's name is.
+_PIPE_WIDTH = 4096
+
+
+def printable(text: str) -> str:
+    """Control characters in a name could drive the terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def say(line: str = "") -> None:
+    click.echo(printable(line))
+
+
+def note(line: str) -> None:
+    click.echo(printable(line), err=True)
+
+
+def print_json(facts: Mapping[str, Any]) -> None:
+    click.echo(json.dumps(facts, allow_nan=False))
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """A header that ends in ">" is a column of numbers."""
+    columns = (
+        Column(
+            header.rstrip(">"), justify="right" if header[-1] == ">" else "left", overflow="fold"
+        )
+        for header in headers
+    )
+    table = Table(*columns, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*(Text(printable(str(cell))) for cell in row))
+    console = Console()
+    (console if console.is_terminal else Console(width=_PIPE_WIDTH)).print(table)
+
+
+def shape_text(shape: Sequence[object]) -> str:
+    return f"[{', '.join(map(str, shape))}]"
+
+
+def shapes_text(shapes: Mapping[str, Sequence[object]]) -> str:
+    return ", ".join(f"{name} {shape_text(shape)}" for name, shape in shapes.items()) or "no inputs"
+
+
+def size_text(count: int) -> str:
+    for unit, scale in ("GB", 1e9), ("MB", 1e6), ("kB", 1e3):
+        if count >= scale:
+            return f"{count / scale:.1f} {unit}"
+    return f"{count} B"

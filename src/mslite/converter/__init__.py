@@ -1,0 +1,5 @@
+"""Imports a model, optimizes it, and checks that it still gives the same answers."""
+
+from mslite.converter.pipeline import convert
+
+__all__ = ["convert"]

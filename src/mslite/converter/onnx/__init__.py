@@ -1,0 +1,7 @@
+"""The ONNX importer."""
+
+from mslite.converter.onnx import arithmetic, control, indexing, layers, movement, reduction
+from mslite.converter.onnx.importer import import_onnx
+
+__all__ = ["import_onnx"]
+_REGISTERED = (arithmetic, control, indexing, layers, movement, reduction)

@@ -1,0 +1,178 @@
+"""ONNX's element-wise operators."""
+
+import math
+from collections.abc import Callable
+from functools import partial, reduce
+
+import numpy as np
+
+from mslite._dtypes import DType
+from mslite.converter.onnx.node import NodeError, OnnxNode, importer
+from mslite.converter.onnx.tensors import computed_dtype, declared_dtype
+from mslite.ir import operators as ops
+from mslite.ir.builder import Builder, Operand
+from mslite.ir.graph import Value
+
+
+def negate(build: Builder, x: Value) -> Value:
+    return build(ops.Mul(), x, -1)
+
+
+def invert(build: Builder, x: Value) -> Value:
+    return build(ops.Xor(), x, build.constant(np.invert(np.zeros((), x.dtype.numpy))))
+
+
+def clip(build: Builder, x: Value, low: Operand, high: Operand) -> Value:
+    x = x if low is None else build(ops.Max(), x, low)
+    return x if high is None else build(ops.Min(), x, high)
+
+
+def ceil(build: Builder, x: Value) -> Value:
+    return negate(build, build(ops.Floor(), negate(build, x)))
+
+
+def _if_negative(build: Builder, x: Value, then: Operand, otherwise: Operand) -> Value:
+    branches = [
+        y if isinstance(y, Value) else build.constant(y, x.dtype) for y in (then, otherwise)
+    ]
+    return build(ops.Where(), build(ops.Less(), x, 0), *branches)
+
+
+def _softplus(build: Builder, x: Value) -> Value:
+    # max(x, 0) + log(1 + exp(-|x|)) cannot overflow.
+    tail = build(ops.Add(), build(ops.Exp(), negate(build, build(ops.Abs(), x))), 1)
+    return build(ops.Add(), build(ops.Max(), x, 0), build(ops.Log(), tail))
+
+
+def _sign(build: Builder, x: Value) -> Value:
+    above, below = build(ops.Less(), 0, x), build(ops.Less(), x, 0)
+    return build(ops.Sub(), build.cast(above, x.dtype), build.cast(below, x.dtype))
+
+
+def _exp_minus_one(build: Builder, x: Value, alpha: float) -> Value:
+    return build(ops.Mul(), build(ops.Sub(), build(ops.Exp(), x), 1), alpha)
+
+
+_SAME_NAME = "Add Sub Mul Div Equal Less And Or Xor Where Abs Floor Round Sqrt Exp Log Sin Cos Erf"
+_DIRECT = {name: name for name in f"{_SAME_NAME} Tanh Sigmoid HardSwish".split()} | {
+    "LessOrEqual": "LessEqual",
+    "BitwiseAnd": "And",
+    "BitwiseOr": "Or",
+    "BitwiseXor": "Xor",
+}
+_FORMULAS: dict[str, Callable[..., Value]] = {
+    "Identity": lambda build, x: x,
+    "Neg": negate,
+    "Not": invert,
+    "BitwiseNot": invert,
+    "Ceil": ceil,
+    "Sign": _sign,
+    "Softplus": _softplus,
+    "Relu": lambda build, x: build(ops.Max(), x, 0),
+    "Reciprocal": lambda build, x: build(ops.Div(), 1, x),
+    "Greater": lambda build, a, b: build(ops.Less(), b, a),
+    "GreaterOrEqual": lambda build, a, b: build(ops.LessEqual(), b, a),
+    "IsNaN": lambda build, x: invert(build, build(ops.Equal(), x, x)),
+    "Tan": lambda build, x: build(ops.Div(), build(ops.Sin(), x), build(ops.Cos(), x)),
+    "Softsign": lambda build, x: build(ops.Div(), x, build(ops.Add(), build(ops.Abs(), x), 1)),
+    "Mish": lambda build, x: build(ops.Mul(), x, build(ops.Tanh(), _softplus(build, x))),
+    "PRelu": lambda build, x, slope: _if_negative(build, x, build(ops.Mul(), x, slope), x),
+}
+
+
+@importer(*_DIRECT)
+def direct(build: Builder, node: OnnxNode) -> Value:
+    return build(getattr(ops, _DIRECT[node.op_type])(), *node.operands)
+
+
+@importer(*_FORMULAS)
+def formula(build: Builder, node: OnnxNode) -> Value:
+    return _FORMULAS[node.op_type](build, *node.operands)
+
+
+@importer("Sum", "Mean", "Min", "Max")
+def variadic(build: Builder, node: OnnxNode) -> Value:
+    op = {"Min": ops.Min(), "Max": ops.Max()}.get(node.op_type, ops.Add())
+    total = reduce(partial(build, op), node.operands)
+    return build(ops.Div(), total, len(node.inputs)) if node.op_type == "Mean" else total
+
+
+@importer("Pow")
+def power(build: Builder, node: OnnxNode) -> Value:
+    x, exponent = node[0], node[1]
+    dtype = DType.FLOAT64 if exponent.dtype.is_float and not x.dtype.is_float else x.dtype
+    return build.cast(build(ops.Pow(), build.cast(x, dtype), build.cast(exponent, dtype)), x.dtype)
+
+
+@importer("Mod")
+def modulo(build: Builder, node: OnnxNode) -> Value:
+    remainder = build(ops.Rem(), node[0], node[1])
+    return remainder if node.attribute("fmod", 0) else floored(build, remainder, node[1])
+
+
+def floored(build: Builder, remainder: Value, divisor: Value) -> Value:
+    """A truncated division's remainder, moved to the divisor's side of zero."""
+    signs = build(ops.Xor(), build(ops.Less(), remainder, 0), build(ops.Less(), divisor, 0))
+    moves = build(ops.And(), signs, build.cast(remainder, DType.BOOL))
+    return build(ops.Where(), moves, build(ops.Add(), remainder, divisor), remainder)
+
+
+@importer("Cast", "CastLike")
+def cast(build: Builder, node: OnnxNode) -> Value:
+    node.ignore("saturate", "round_mode")  # They concern only the 8-bit floats.
+    dtype = node[1].dtype if node.op_type == "CastLike" else declared_dtype(node.attribute("to"))
+    return build.cast(build.cast(node[0], dtype), computed_dtype(dtype))
+
+
+@importer("Clip")
+def clip_node(build: Builder, node: OnnxNode) -> Value:
+    low, high = node.attribute("min", node.optional(1)), node.attribute("max", node.optional(2))
+    return clip(build, node[0], low, high)
+
+
+@importer("IsInf")
+def is_inf(build: Builder, node: OnnxNode) -> Value:
+    # Nothing equals NaN, which turns a side off.
+    above = math.inf if node.attribute("detect_positive", 1) else math.nan
+    below = -math.inf if node.attribute("detect_negative", 1) else math.nan
+    return build(ops.Or(), build(ops.Equal(), node[0], above), build(ops.Equal(), node[0], below))
+
+
+@importer("Gelu")
+def gelu(build: Builder, node: OnnxNode) -> Value:
+    op = {"none": ops.Gelu(), "tanh": ops.GeluTanh()}[node.attribute("approximate", "none")]
+    return build(op, node[0])
+
+
+@importer("HardSigmoid")
+def hard_sigmoid(build: Builder, node: OnnxNode) -> Value:
+    sloped = build(ops.Mul(), node[0], node.attribute("alpha", 0.2))
+    return clip(build, build(ops.Add(), sloped, node.attribute("beta", 0.5)), 0, 1)
+
+
+@importer("LeakyRelu")
+def leaky_relu(build: Builder, node: OnnxNode) -> Value:
+    x = node[0]
+    return _if_negative(build, x, build(ops.Mul(), x, node.attribute("alpha", 0.01)), x)
+
+
+@importer("Elu")
+def elu(build: Builder, node: OnnxNode) -> Value:
+    x = node[0]
+    return _if_negative(build, x, _exp_minus_one(build, x, node.attribute("alpha", 1.0)), x)
+
+
+@importer("Selu")
+def selu(build: Builder, node: OnnxNode) -> Value:
+    x, alpha = node[0], node.attribute("alpha", 1.6732632423543772)
+    gamma = node.attribute("gamma", 1.0507009873554805)
+    return build(ops.Mul(), _if_negative(build, x, _exp_minus_one(build, x, alpha), x), gamma)
+
+
+@importer("Dropout")
+def dropout(build: Builder, node: OnnxNode) -> list[Value]:
+    node.ignore("ratio", "seed")
+    training = node.optional(2)
+    if training and training.type.known_integers() != [0]:
+        raise NodeError("training mode is not supported")
+    return [node[0], build(ops.Expand(), build.constant(True), build(ops.Shape(), node[0]))]

@@ -1,0 +1,110 @@
+"""An ONNX model to a graph, with nothing optimized."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import onnx
+
+from mslite._dtypes import MAX_RANK
+from mslite.converter.onnx.node import IMPORTERS
+from mslite.converter.onnx.scope import ModelFacts, Scope, source_name
+from mslite.converter.onnx.tensors import computed_dtype, declared_dtype
+from mslite.errors import Error
+from mslite.ir import dims
+from mslite.ir.builder import Builder
+from mslite.ir.graph import Graph, Port, Value
+from mslite.ir.types import TensorType
+
+OLDEST_OPSET = 7
+MAX_NESTING = 16
+_DEFAULT_DOMAIN = ("", "ai.onnx")
+
+
+def import_onnx(
+    model: onnx.ModelProto, folder: Path | None, shapes: Mapping[str, Sequence[int]]
+) -> Graph:
+    """`folder` holds external data. `shapes` fixes the shapes of some inputs."""
+    _check_supported(model.graph)
+    build = Builder()
+    scope = Scope(ModelFacts(_opset(model), folder), build)
+    stored = {tensor.name for tensor in model.graph.initializer}
+    inputs = [info for info in model.graph.input if info.name not in stored]
+    for name in shapes.keys() - {info.name for info in inputs}:
+        names = ", ".join(f"'{info.name}'" for info in inputs)
+        raise Error(f"the model has no input '{name}'", f"name one of {names}")
+    for info in inputs:
+        build.source = info.name
+        value = build.input(info.name, _input_type(info, shapes.get(info.name)), _axis_names(info))
+        scope.values[info.name] = build.cast(value, computed_dtype(value.dtype))
+    results = scope.run(model.graph)
+    return build.finish(
+        [_output(build, *pair) for pair in zip(model.graph.output, results, strict=True)]
+    )
+
+
+def _opset(model: onnx.ModelProto) -> int:
+    opset = max((o.version for o in model.opset_import if o.domain in _DEFAULT_DOMAIN), default=0)
+    if opset < OLDEST_OPSET:
+        raise Error(
+            f"the model uses ONNX opset {opset}, and the oldest supported is {OLDEST_OPSET}",
+            "export it again, or upgrade it with onnx.version_converter",
+        )
+    return int(opset)
+
+
+def _all_nodes(graph: onnx.GraphProto, depth: int = 0) -> Iterator[onnx.NodeProto]:
+    if depth > MAX_NESTING:
+        raise Error(f"the model nests graphs more than {MAX_NESTING} deep")
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                yield from _all_nodes(attribute.g, depth + 1)
+
+
+def _check_supported(graph: onnx.GraphProto) -> None:
+    missing = defaultdict(list)
+    for node in _all_nodes(graph):
+        name = node.op_type if node.domain in _DEFAULT_DOMAIN else f"{node.domain}.{node.op_type}"
+        if name not in IMPORTERS:
+            missing[name].append(source_name(node))
+    if missing:
+        lines = (f"\n  {op} ({len(at)}x, first at '{at[0]}')" for op, at in sorted(missing.items()))
+        raise Error(f"the model uses operators that are not supported:{''.join(lines)}")
+
+
+def _input_type(info: onnx.ValueInfoProto, fixed: Sequence[int] | None) -> TensorType:
+    if not info.type.HasField("tensor_type"):
+        raise Error(f"input '{info.name}' is not a tensor, which is not supported")
+    tensor = info.type.tensor_type
+    dtype = declared_dtype(tensor.elem_type)
+    # Axes that share a name still get their own unknowns: exporters reuse names carelessly.
+    declared = [d.dim_value if d.dim_value > 0 else dims.unknown() for d in tensor.shape.dim]
+    if not tensor.HasField("shape"):
+        if fixed is None:
+            raise Error(f"input '{info.name}' has no declared shape", "give one with --input-shape")
+    elif fixed is not None and not (
+        len(fixed) == len(declared)
+        and all(n < 0 or dims.may_equal(n, d) for n, d in zip(fixed, declared, strict=True))
+    ):
+        raise Error(
+            f"input '{info.name}' has the shape {declared}, which {list(fixed)} does not fit"
+        )
+    if fixed is not None:
+        declared += [dims.unknown() for _ in fixed[len(declared) :]]
+        declared = [d if n < 0 else n for n, d in zip(fixed, declared, strict=True)]
+    if len(declared) > MAX_RANK:
+        raise Error(f"input '{info.name}' has more than {MAX_RANK} dimensions")
+    return TensorType(dtype, tuple(declared))
+
+
+def _axis_names(info: onnx.ValueInfoProto) -> tuple[str, ...]:
+    return tuple(dim.dim_param for dim in info.type.tensor_type.shape.dim)
+
+
+def _output(build: Builder, info: onnx.ValueInfoProto, value: Value) -> Port:
+    if info.type.tensor_type.elem_type == onnx.TensorProto.FLOAT16:
+        build.source = info.name
+        value = build.cast(value, declared_dtype(onnx.TensorProto.FLOAT16))
+    return Port(info.name, value, _axis_names(info))

@@ -1,0 +1,98 @@
+"""An ONNX node as its importer sees it, and the table of importers."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import onnx
+from onnx import AttributeProto, helper
+
+from mslite._dtypes import DType
+from mslite.converter.onnx.tensors import read_tensor
+from mslite.errors import Error
+from mslite.ir.builder import Builder
+from mslite.ir.graph import Value
+
+if TYPE_CHECKING:
+    from mslite.converter.onnx.scope import Scope
+
+Importer = Callable[[Builder, "OnnxNode"], Value | Sequence[Value]]
+IMPORTERS: dict[str, Importer] = {}
+F = TypeVar("F", bound=Importer)
+_REQUIRED: Any = object()
+
+
+class NodeError(Error):
+    """Names no node: the scope adds that."""
+
+
+def importer(*op_types: str) -> Callable[[F], F]:
+    def register(function: F) -> F:
+        IMPORTERS.update(dict.fromkeys(op_types, function))
+        return function
+
+    return register
+
+
+class OnnxNode:
+    """An attribute that the importer never asks for is refused, so none is silently ignored."""
+
+    def __init__(self, proto: onnx.NodeProto, scope: "Scope") -> None:
+        self.op_type, self.scope, self.opset = proto.op_type, scope, scope.model.opset
+        self.output_names = list(proto.output)
+        self.inputs = [scope.lookup(name) if name else None for name in proto.input]
+        self._attributes = {attribute.name: attribute for attribute in proto.attribute}
+        self.unread = set(self._attributes)
+
+    def __getitem__(self, index: int) -> Value:
+        value = self.optional(index)
+        if value is None:
+            raise NodeError(f"input {index} is missing")
+        return value
+
+    def optional(self, index: int) -> Value | None:
+        return self.inputs[index] if index < len(self.inputs) else None
+
+    @property
+    def operands(self) -> list[Value]:
+        return [self[index] for index in range(len(self.inputs))]
+
+    def attribute(self, name: str, default: Any = _REQUIRED) -> Any:
+        self.unread.discard(name)
+        proto = self._attributes.get(name)
+        if proto is None:
+            if default is _REQUIRED:
+                raise NodeError(f"the attribute '{name}' is missing")
+            return default
+        if proto.type == AttributeProto.TENSOR:
+            return read_tensor(proto.t, self.scope.model.folder)
+        value = helper.get_attribute_value(proto)
+        return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+    def ignore(self, *names: str) -> None:
+        self.unread.difference_update(names)
+
+    def vector(self, name: str, index: int) -> Value | None:
+        """An int64 vector that older opsets hold in an attribute, and newer ones in an input."""
+        build, listed, value = self.scope.build, self.attribute(name, None), self.optional(index)
+        if listed is not None:
+            return build.constant(listed, DType.INT64)
+        return value and build.cast(build.with_rank(value, 1), DType.INT64)
+
+    def integers(self, name: str, index: int) -> list[int] | None:
+        """As `vector`, for one that must be known at conversion."""
+        value = self.vector(name, index)
+        known = value and (
+            value.type.known_integers() if value.data is None else value.data.tolist()
+        )
+        if value and known is None:
+            raise NodeError(f"'{name}' is computed at run time, which is not supported")
+        return known
+
+    def axis(self, rank: int, default: int = _REQUIRED) -> int:
+        return normal_axis(self.attribute("axis", default), rank)
+
+
+def normal_axis(axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        raise NodeError(f"axis {axis} does not exist in {rank} dimensions")
+    return axis % rank

@@ -1,0 +1,55 @@
+"""ONNX element types and stored tensors. float16 is computed as float32."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import TensorProto, external_data_helper, helper, numpy_helper
+
+from mslite._dtypes import DType
+from mslite._files import reading
+from mslite.errors import Error
+from mslite.ir.types import Array
+
+_DTYPES = {helper.np_dtype_to_tensor_dtype(dtype.numpy): dtype for dtype in DType}
+
+
+def declared_dtype(code: int) -> DType:
+    if code not in _DTYPES:
+        known = code in TensorProto.DataType.values()
+        raise Error(
+            f"the type {TensorProto.DataType.Name(code) if known else code} is not supported"
+        )
+    return _DTYPES[code]
+
+
+def computed_dtype(dtype: DType) -> DType:
+    return DType.FLOAT32 if dtype == DType.FLOAT16 else dtype
+
+
+def read_tensor(tensor: TensorProto, folder: Path | None) -> Array:
+    dtype = declared_dtype(tensor.data_type)
+    try:
+        if external_data_helper.uses_external_data(tensor):
+            array = _read_external(tensor, dtype, folder)
+        else:
+            array = numpy_helper.to_array(tensor)
+    except (ValueError, TypeError, OverflowError, onnx.checker.ValidationError) as error:
+        raise Error(f"the tensor '{tensor.name}' is damaged: {error}") from None
+    return array.astype(computed_dtype(dtype).numpy, copy=False)
+
+
+def _read_external(tensor: TensorProto, dtype: DType, folder: Path | None) -> Array:
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    location = Path(entries.get("location", ""))
+    if folder is None:
+        raise Error(f"the weights are in the file '{location}'", "pass the model by its path")
+    # Links are followed: download caches keep a model's files as links into a store.
+    if location.is_absolute() or ".." in location.parts:
+        raise Error(f"the weights of '{tensor.name}' lie outside the model's folder: '{location}'")
+    offset, count = int(entries.get("offset", 0)), int(np.prod(tensor.dims, dtype=object))
+    with reading(folder / location) as file:
+        if not 0 <= offset <= offset + count * dtype.numpy.itemsize <= file.seek(0, 2):
+            raise Error(f"'{folder / location}' is truncated: it lacks the tensor '{tensor.name}'")
+        file.seek(offset)
+        return np.fromfile(file, dtype.numpy, count).reshape(tensor.dims)

@@ -1,0 +1,129 @@
+"""Moves what surrounds a convolution or a matrix product into it. Each holds up to rounding.
+
+BatchNorm arrives as a scale and a shift, so the first two rules fold it.
+"""
+
+import math
+
+import numpy as np
+
+from mslite.converter.passes.patterns import (
+    constant,
+    either,
+    named,
+    node_of,
+    produced_by,
+    scalar,
+    scalar_of,
+)
+from mslite.converter.passes.rewriter import Declined, Rewriter, rewrite
+from mslite.ir import operators as ops
+from mslite.ir.graph import Value
+from mslite.ir.types import Array
+
+_WEIGHT, _BIAS, _RESIDUAL = 1, 2, 3
+_LINEAR = named("y", produced_by(ops.Linear, where=lambda node: node.outputs[0].dtype.is_float))
+_STILL_NEEDED = Declined("the plain product is still needed, or already ends in something later")
+
+
+def _operand(y: Value, index: int) -> Value | None:
+    return dict(enumerate(node_of(y).inputs)).get(index)
+
+
+def _is_open(build: Rewriter, y: Value) -> bool:
+    """Whether more can be added before the product's clip and activation."""
+    return build.used_once(y) and node_of(y).op.is_affine
+
+
+def _per_channel(y: Value, c: Value) -> Array | None:
+    """A constant as one element for each of the product's channels, if that is what it is."""
+    channels = y.shape[-1]
+    if c.data is None or not isinstance(channels, int):
+        return None
+    if c.data.size != 1 and not c.data.size == c.shape[-1] == channels:
+        return None
+    return np.broadcast_to(c.data.ravel(), channels)
+
+
+@rewrite(
+    named(
+        "result",
+        either(*(produced_by(op, _LINEAR, constant("c")) for op in (ops.Mul, ops.Div))),
+    )
+)
+def fold_scale(build: Rewriter, y: Value, c: Value, result: Value) -> Value | Declined:
+    """(x W + b) * s == x (W * s) + b * s."""
+    op, weight, bias = node_of(y).op, node_of(y).inputs[_WEIGHT], _operand(y, _BIAS)
+    if not _is_open(build, y) or _operand(y, _RESIDUAL):
+        return _STILL_NEEDED
+    scales = _per_channel(y, c)
+    if scales is None or weight.data is None or (bias and bias.data is None):
+        return Declined("needs constant weights and one scale for each channel")
+    axis = 0 if isinstance(op, ops.Conv) else weight.rank - 1 - op.transpose_b
+    along_weight = build.constant(scales.reshape(-1, *[1] * (weight.rank - 1 - axis)))
+    weight = build(node_of(result).op, weight, along_weight)
+    bias = bias and build(node_of(result).op, bias, build.constant(scales))
+    if not all(x.data is not None and np.isfinite(x.data).all() for x in (weight, bias) if x):
+        return Declined("the scaled weights would not be finite")
+    return build.amend(y, {_WEIGHT: weight, _BIAS: bias})
+
+
+@rewrite(produced_by(ops.Add, _LINEAR, constant("c")))
+def fold_shift(build: Rewriter, y: Value, c: Value) -> Value | Declined:
+    """(x W + b) + c == x W + (b + c)."""
+    if not _is_open(build, y):
+        return _STILL_NEEDED
+    shifts, bias = _per_channel(y, c), _operand(y, _BIAS)
+    if shifts is None:
+        return Declined("needs one shift for each channel")
+    shift = build.constant(shifts)
+    return build.amend(y, {_BIAS: build(ops.Add(), bias, shift) if bias else shift})
+
+
+@rewrite(produced_by(ops.Add, _LINEAR, "other"))
+def fuse_residual(build: Rewriter, y: Value, other: Value) -> Value | Declined:
+    if not _is_open(build, y) or _operand(y, _RESIDUAL):
+        return _STILL_NEEDED
+    if other.shape == y.shape:
+        return build.amend(y, {_RESIDUAL: other})
+    if other.shape == y.shape[-1:] and not _operand(y, _BIAS):
+        return build.amend(y, {_BIAS: other})
+    return Declined("the addition may broadcast")
+
+
+@rewrite(
+    named("result", either(*(produced_by(op, _LINEAR, scalar("c")) for op in (ops.Max, ops.Min))))
+)
+def fuse_clip(build: Rewriter, y: Value, c: Value, result: Value) -> Value | Declined:
+    """max(clip(y, low, high), c) == clip(y, max(low, c), max(high, c)), and so for min."""
+    op, bound = node_of(y).op, scalar_of(c)
+    if not build.used_once(y) or op.activation:
+        return _STILL_NEEDED
+    if math.isnan(bound):
+        return Declined("a clip ignores a bound that is NaN")
+    pick = max if isinstance(node_of(result).op, ops.Max) else min
+    return build.amend(y, {}, low=pick(op.low, bound), high=pick(op.high, bound))
+
+
+@rewrite(named("result", produced_by(ops.Activation, _LINEAR)))
+def fuse_activation(build: Rewriter, y: Value, result: Value) -> Value | Declined:
+    if not build.used_once(y) or node_of(y).op.activation:
+        return _STILL_NEEDED
+    return build.amend(y, {}, activation=node_of(result).op.opcode)
+
+
+@rewrite(named("y", produced_by(ops.Conv, produced_by(ops.Pad, "x", constant("pads"), 0))))
+def fuse_zero_padding(build: Rewriter, x: Value, pads: Value, y: Value) -> Value | Declined:
+    op, amounts = node_of(y).op, pads.type.elements().reshape(2, -1)
+    if op.padding != ops.Padding.EXPLICIT or amounts.min() < 0 or amounts[:, [0, -1]].any():
+        return Declined("a convolution only adds explicit padding, along its spatial axes")
+    return build.amend(y, {0: x}, pads=tuple((amounts[:, 1:-1].ravel() + op.pads).tolist()))
+
+
+@rewrite(named("y", produced_by(ops.MatMul, "a", named("moved", produced_by(ops.Transpose, "b")))))
+def read_transposed(
+    build: Rewriter, a: Value, b: Value, moved: Value, y: Value
+) -> Value | Declined:
+    if node_of(moved).op.order != (*range(b.rank - 2), b.rank - 1, b.rank - 2):
+        return Declined("it does not just swap the matrix's axes")
+    return build.amend(y, {1: b}, transpose_b=not node_of(y).op.transpose_b)

@@ -1,0 +1,171 @@
+"""Rebuilds a graph node by node, and offers each node to the rules before it is added.
+
+A rule sees inputs that are already rewritten, and what it builds goes through the rules too, so
+one sweep carries a change along a whole chain. Replaced nodes stay until nothing needs them,
+which keeps every rewrite correct however its operands are shared.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mslite._dtypes import DType
+from mslite.converter.passes.patterns import Pattern
+from mslite.errors import Error
+from mslite.ir.builder import Builder
+from mslite.ir.evaluate import apply_reference
+from mslite.ir.graph import Graph, Node, Value
+from mslite.ir.operator import OPERATORS, Operator
+
+# Folding may not turn a small description, such as a fill, into a large constant.
+_MAX_FOLDED_GROWTH_BYTES = 1 << 20
+_MAX_COMPARED_BYTES = 4096
+_MAX_SWEEPS = 4
+
+
+@dataclass(frozen=True)
+class Declined:
+    reason: str
+
+
+@dataclass(frozen=True)
+class Rule:
+    pattern: Pattern
+    build: Callable[..., Value | Declined]
+
+
+def rewrite(pattern: Pattern) -> Callable[[Callable[..., Value | Declined]], Rule]:
+    """Declares a rule. It takes the rewriter, then the pattern's bindings by name."""
+    return lambda build: Rule(pattern, build)
+
+
+def rules_of(*modules: ModuleType) -> dict[type[Operator], list[Rule]]:
+    rules = [rule for module in modules for rule in vars(module).values() if isinstance(rule, Rule)]
+    return {
+        op: [rule for rule in rules if issubclass(op, rule.pattern.roots)]
+        for op in OPERATORS.values()
+    }
+
+
+@dataclass(frozen=True)
+class Pass:
+    name: str
+    rules: dict[type[Operator], list[Rule]]
+
+    def __call__(self, graph: Graph) -> Graph:
+        for _ in range(_MAX_SWEEPS):
+            rewriter = Rewriter(self)
+            graph = rewriter.rebuild(graph)
+            if not rewriter.changed:
+                break
+        return graph
+
+
+class Rewriter(Builder):
+    def __init__(self, running: Pass) -> None:
+        super().__init__()
+        self.changed = False
+        self._pass = running
+        self._uses: Counter[Value] = Counter()
+        self._constants: dict[Hashable, Value] = {}
+        self._results: dict[Hashable, Sequence[Value]] = {}
+
+    def used_once(self, value: Value, times: int = 1) -> bool:
+        """Whether fusing into a node that reads `value` `times` would make it disappear."""
+        return self._uses[value] <= times
+
+    def has_computed(self, op: Operator, *inputs: Value) -> bool:
+        return (op, inputs) in self._results
+
+    def amend(self, value: Value, inputs: dict[int, Value | None], **attributes: Any) -> Value:
+        """The node behind `value` again, with other inputs or attributes, under its own name."""
+        node: Any = value.producer
+        merged = dict(enumerate(node.inputs)) | inputs
+        self.source = node.source
+        return self(replace(node.op, **attributes), *map(merged.get, range(max(merged) + 1)))
+
+    def constant(self, data: ArrayLike, dtype: DType | None = None) -> Value:
+        array = np.asarray(data, dtype and dtype.numpy)
+        small = array.nbytes <= _MAX_COMPARED_BYTES
+        key = (array.dtype, array.shape, array.tobytes()) if small else id(array)
+        if key not in self._constants:
+            self._constants[key] = super().constant(array)
+        return self._constants[key]
+
+    def emit(self, op: Operator, inputs: Sequence[Value | None]) -> Sequence[Value]:
+        key = (op, tuple(inputs))
+        if key not in self._results:
+            node = self._infer(op, inputs)
+            results = self._fold(node) or self._apply_rules(node)
+            if results:
+                self.changed = True
+            else:
+                self._append(node)
+            self._results[key] = results or node.outputs
+        return self._results[key]
+
+    def rebuild(self, graph: Graph) -> Graph:
+        uses = graph.count_uses()
+        new = {p.value: self.input(p.name, p.value.type, p.axis_names) for p in graph.inputs}
+        self._uses.update({value: uses[old] for old, value in new.items()})
+
+        def mapped(value: Value) -> Value:
+            return new[value] if value.data is None else self.constant(value.data)
+
+        for node in graph.nodes:
+            self.source = node.source
+            op: Any = node.op
+            if node.subgraphs:
+                op = replace(op, **{k: self._sweep(held) for k, held in node.subgraphs.items()})
+            inputs = [value and mapped(value) for value in node.inputs]
+            for old, value in zip(node.outputs, self.emit(op, inputs), strict=True):
+                new[old], value.name = value, value.name or old.name
+                self._uses[value] += uses[old] - (value in inputs)
+        outputs = [replace(port, value=mapped(port.value)) for port in graph.outputs]
+        return self.finish(outputs, graph.name)
+
+    def _sweep(self, subgraph: Graph) -> Graph:
+        inner = Rewriter(self._pass)
+        rebuilt = inner.rebuild(subgraph)
+        self.changed |= inner.changed
+        return rebuilt
+
+    def _fold(self, node: Node) -> list[Value]:
+        if node.subgraphs:
+            return []
+        first = node.outputs[0].type
+        known = first.known_integers()
+        if known is not None and len(node.outputs) == 1:
+            return [self.constant(np.reshape(known, first.elements().shape), first.dtype)]
+        arrays = [value.data for value in node.operands if value.data is not None]
+        if len(arrays) < len(node.operands):
+            return []
+        growth = sum(y.type.size * y.dtype.numpy.itemsize for y in node.outputs)
+        growth -= sum(array.nbytes for array in arrays)
+        if not isinstance(growth, int) or growth > _MAX_FOLDED_GROWTH_BYTES:
+            return []
+        try:
+            results = apply_reference(node.op, [value and value.data for value in node.inputs])
+        except (ValueError, IndexError) as error:
+            raise Error(f"{node.op.name} '{node.source}': {error}") from None
+        return [
+            self.constant(array, y.dtype) for array, y in zip(results, node.outputs, strict=True)
+        ]
+
+    def _apply_rules(self, node: Node) -> list[Value]:
+        if len(node.outputs) != 1:
+            return []
+        (output,) = node.outputs
+        for rule in self._pass.rules[type(node.op)]:
+            for bindings in rule.pattern.match(output, {}):
+                result = rule.build(self, **bindings)
+                self.source = node.source
+                if isinstance(result, Value):
+                    # A constant of one element may have had more axes than the other operands.
+                    return [self.with_rank(result, output.rank)]
+        return []

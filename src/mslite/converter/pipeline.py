@@ -1,0 +1,61 @@
+"""The whole conversion: import, optimize, write, check."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+
+import mslite
+from mslite.converter.passes import PASSES
+from mslite.converter.sources import Source, import_model
+from mslite.converter.verify import Verdict
+from mslite.converter.verify import verify as check
+from mslite.errors import Error
+from mslite.ir.file.write import write_model
+from mslite.ir.graph import Graph
+from mslite.lite import Model
+
+
+def convert(
+    model: Source,
+    *,
+    input_shape: Mapping[str, Sequence[int]] | None = None,
+    verify: bool = True,
+) -> Model:
+    """Convert an ONNX model, given as a path, bytes or an `onnx.ModelProto`.
+
+    `input_shape` fixes dynamic sizes by input name; a size of -1 stays as it is. With `verify`,
+    a result that does not answer as its source does raises `mslite.CheckError`.
+    """
+    converted, verdict = convert_and_report(
+        model, {} if input_shape is None else input_shape, verify
+    )
+    if verify and verdict.skipped:
+        warnings.warn(f"the conversion was not checked: {verdict.skipped}", stacklevel=2)
+    return converted
+
+
+def convert_and_report(
+    source: Source, shapes: Mapping[str, Sequence[int]], verify: bool
+) -> tuple[Model, Verdict]:
+    shapes = _checked_shapes(shapes)
+    original, origin = import_model(source, shapes)
+    manifest = {"mslite": mslite.__version__, "source": origin, "options": {"input_shape": shapes}}
+    model = Model._adopt(write_model([optimize(original)], manifest))
+    return model, check(original, model) if verify else Verdict(skipped="it was turned off")
+
+
+def optimize(graph: Graph) -> Graph:
+    for run_pass in PASSES:
+        graph = run_pass(graph)
+    return graph
+
+
+def _checked_shapes(shapes: Mapping[str, Sequence[int]]) -> dict[str, list[int]]:
+    try:
+        if all(isinstance(n, Integral) and -1 <= n < 2**40 for s in shapes.values() for n in s):
+            return {name: [int(size) for size in shape] for name, shape in shapes.items()}
+    except (AttributeError, TypeError):
+        pass
+    raise Error(
+        f"{shapes!r} are no input shapes", "map each name to sizes, as in {'x': [1, 3, 8, 8]}"
+    )

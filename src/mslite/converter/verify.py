@@ -1,0 +1,168 @@
+"""Checks a converted model, on the native runtime, against the unoptimized graph's reference."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mslite._samples import seeded_inputs
+from mslite.converter.passes import PASSES
+from mslite.errors import CheckError, Error
+from mslite.ir import operators as ops
+from mslite.ir.evaluate import EvaluationError, evaluate
+from mslite.ir.file.write import write_model
+from mslite.ir.graph import Graph, Node, Port, Value
+from mslite.ir.types import Array
+from mslite.lite import Interpreter, Model
+
+# Of the tensor's largest magnitude. float16 outputs may round to the neighbouring number.
+TOLERANCE, FLOAT16_TOLERANCE = 1e-4, 2e-3
+# A few units in the last place: about what reordering a layer's arithmetic does to its result.
+_ROUNDING_NOISE = 1e-6
+_NOISY_RUNS = 4
+_NOISE_MARGIN = 8
+_ROUNDING: tuple[type, ...] = (
+    ops.Linear,
+    ops.Reduce,
+    ops.AveragePool,
+    ops.Softmax,
+    ops.LayerNorm,
+    ops.If,
+    ops.Loop,
+)
+_ROUNDING += (
+    ops.Add,
+    ops.Sub,
+    ops.Mul,
+    ops.Div,
+    ops.Pow,
+    ops.Exp,
+    ops.Log,
+    ops.Erf,
+    ops.Activation,
+)
+# (batch, other dynamic sizes), tried in turn: no one size suits every network's windows.
+_SIZES = ((2, 7), (1, 32), (1, 64), (1, 224), (1, 1))
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`skipped` says why nothing was compared. `error` is relative to the largest output."""
+
+    error: float = 0.0
+    skipped: str = ""
+
+
+def verify(original: Graph, model: Model) -> Verdict:
+    reason = "its inputs are too large"
+    types = [(port.value.dtype.numpy, port.value.shape) for port in original.inputs]
+    for inputs in seeded_inputs(types, _SIZES):
+        try:
+            expected = evaluate(original, inputs)
+        except EvaluationError as error:
+            reason = f"no made-up input fits it ({error})"
+            continue
+        try:
+            found = _run(model, original, inputs)
+        except Error as error:
+            raise CheckError(f"the converted model fails where its source runs: {error}") from None
+        error_ratio = max(map(relative_error, found, expected))
+        if not all(map(_agrees, found, expected)):
+            _judge(original, inputs, found, expected)
+        return Verdict(error_ratio)
+    return Verdict(skipped=reason)
+
+
+def relative_error(found: Array, expected: Array) -> float:
+    if found.shape != expected.shape:
+        return np.inf
+    return float(_distance(found, expected).max(initial=0) / (_magnitude(expected) or 1))
+
+
+def _run(model: Model, graph: Graph, inputs: Sequence[Array]) -> list[Array]:
+    with Interpreter(model) as interpreter:
+        outputs = interpreter.run({p.name: x for p, x in zip(graph.inputs, inputs, strict=True)})
+    return [outputs[port.name] for port in graph.outputs]
+
+
+def _magnitude(x: Array) -> float:
+    return float(np.abs(x[np.isfinite(x)].astype(np.float64)).max(initial=0))
+
+
+def _distance(found: Array, expected: Array) -> Array:
+    """Where made-up inputs leave a function's domain, the reference's NaN proves nothing."""
+    with np.errstate(all="ignore"):
+        apart = np.abs(found.astype(np.float64) - expected.astype(np.float64))
+        apart = np.where(np.isnan(apart), np.inf, apart)
+        if expected.dtype.kind != "f":
+            apart = np.maximum(apart, found != expected)
+        return np.where((found == expected) | np.isnan(expected), 0, apart)
+
+
+def _agrees(found: Array, expected: Array, slack: float = 0) -> bool:
+    if (found.shape, found.dtype) != (expected.shape, expected.dtype):
+        return slack == np.inf
+    ratio = FLOAT16_TOLERANCE if expected.dtype == np.float16 else TOLERANCE
+    allowed = ratio * _magnitude(expected) if expected.dtype.kind == "f" else 0
+    return bool((_distance(found, expected) <= allowed + slack).all())
+
+
+def _judge(original: Graph, inputs: list[Array], found: list[Array], expected: list[Array]) -> None:
+    """Raise, unless rounding alone moves the reference as far: ties and cancellation do."""
+    slacks = [0.0] * len(expected)
+    for noisy in _noisy_results(original, inputs):
+        for index, (moved, exact) in enumerate(zip(noisy, expected, strict=True)):
+            spread = (
+                _distance(moved, exact).max(initial=0) if moved.shape == exact.shape else np.inf
+            )
+            slacks[index] = max(slacks[index], _NOISE_MARGIN * spread)
+    for port, y, exact, slack in zip(original.outputs, found, expected, slacks, strict=True):
+        if not _agrees(y, exact, slack):
+            raise CheckError(
+                f"output '{port.name}' changed by {relative_error(y, exact):.2g} of its largest "
+                f"value; {_culprit(original, inputs)}",
+                "this is a fault in mslite, so please report it; --no-verify skips the check",
+            )
+
+
+def _noisy_results(graph: Graph, inputs: list[Array]) -> Iterator[list[Array]]:
+    random = np.random.default_rng(0)
+
+    def disturb(node: Node, value: Value, y: Array) -> Array:
+        if not value.dtype.is_float or not isinstance(node.op, _ROUNDING):
+            return y
+        return np.asarray(y * (1 + _ROUNDING_NOISE * random.standard_normal(y.shape)), y.dtype)
+
+    for _ in range(_NOISY_RUNS):
+        try:
+            yield evaluate(graph, inputs, disturb)
+        except EvaluationError:
+            continue
+
+
+def _culprit(original: Graph, inputs: list[Array]) -> str:
+    """Names the first pass, or else the kernel, after which a layer's result differs."""
+    expected = {value.name: y for value, y in _all_results(original, inputs).items() if value.name}
+    graph = original
+    for optimize in PASSES:
+        graph = optimize(graph)
+        results = _all_results(graph, inputs)
+        for value, y in results.items():
+            if value.name in expected and not _agrees(y, expected[value.name]):
+                return f"the pass '{optimize.name}' changed {_describe(value)}"
+    exposed = replace(graph, outputs=[Port(str(i), value) for i, value in enumerate(results)])
+    native = _run(Model._adopt(write_model([exposed], {})), exposed, inputs)
+    for (value, exact), y in zip(results.items(), native, strict=True):
+        if not _agrees(y, exact):
+            return f"the kernel is wrong for {_describe(value)}"
+    return "no single layer is to blame"
+
+
+def _all_results(graph: Graph, inputs: list[Array]) -> dict[Value, Array]:
+    results: dict[Value, Array] = {}
+    evaluate(graph, inputs, lambda node, value, y: results.setdefault(value, y))
+    return results
+
+
+def _describe(value: Value) -> str:
+    return f"{value.producer.op.name} '{value.producer.source}'" if value.producer else value.name

@@ -1,0 +1,12 @@
+"""The errors that a user can cause."""
+
+
+class Error(Exception):
+    """Bad input or usage. The message says what is wrong, where, and what to do."""
+
+    def __init__(self, cause: str, remedy: str | None = None) -> None:
+        super().__init__(f"{cause}\nTo fix: {remedy}" if remedy else cause)
+
+
+class CheckError(Error):
+    """A model does not give the answers that it should."""

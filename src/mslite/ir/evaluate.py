@@ -1,0 +1,44 @@
+"""Runs a graph with the operators' NumPy references: the yardstick for passes and kernels."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from mslite.errors import Error
+from mslite.ir.graph import Graph, Node, Value
+from mslite.ir.operator import Operator
+from mslite.ir.types import Array
+
+Observer = Callable[[Node, Value, Array], Array]
+
+
+class EvaluationError(Error):
+    """The inputs do not fit the graph."""
+
+
+def apply_reference(op: Operator, inputs: Sequence[Array | None]) -> list[Array]:
+    with np.errstate(all="ignore"):
+        results = op.reference(*inputs)
+    return [np.asarray(r) for r in (results if isinstance(results, tuple) else [results])]
+
+
+def evaluate(graph: Graph, inputs: Sequence[Array], observe: Observer | None = None) -> list[Array]:
+    """The graph's outputs. `observe` sees each node's results, and may replace them."""
+    arrays = {port.value: x for port, x in zip(graph.inputs, inputs, strict=True)}
+    remaining = graph.count_uses()
+
+    def take(value: Value) -> Array:
+        if value.data is not None:
+            return value.data
+        remaining[value] -= 1
+        return arrays[value] if remaining[value] else arrays.pop(value)
+
+    for node in graph.nodes:
+        operands = [value and take(value) for value in node.inputs]
+        try:
+            results = apply_reference(node.op, operands)
+        except (ValueError, IndexError, MemoryError) as error:
+            raise EvaluationError(f"{node.op.name} '{node.source}': {error}") from None
+        for value, result in zip(node.outputs, results, strict=True):
+            arrays[value] = observe(node, value, result) if observe else result
+    return [take(port.value) for port in graph.outputs]

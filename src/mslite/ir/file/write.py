@@ -1,0 +1,110 @@
+"""Graphs to the bytes of a file. The same graphs give the same bytes."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import flatbuffers
+import numpy as np
+
+from mslite.ir.file import container
+from mslite.ir.file import schema_generated as schema
+from mslite.ir.graph import Graph, Node, Port, Value
+from mslite.ir.operator import attribute_types
+from mslite.ir.types import Array
+
+
+def write_model(graphs: Sequence[Graph], manifest: Mapping[str, Any]) -> Array:
+    encoder = _Encoder(graphs)
+    model = _table(
+        schema.ModelT,
+        version=container.FORMAT_VERSION,
+        graphs=encoder.encode_graphs(),
+        weightsBytes=encoder.weights_bytes,
+        manifest=json.dumps(manifest, sort_keys=True),
+    )
+    builder = flatbuffers.Builder()
+    builder.FinishSizePrefixed(model.Pack(builder), container.IDENTIFIER)
+    head = np.frombuffer(builder.Output(), np.uint8)
+
+    start = container.aligned(len(head))
+    end = start + encoder.weights_bytes
+    content = np.zeros(end + container.CHECKSUM_BYTES, np.uint8)
+    content[: len(head)] = head
+    for offset, data in encoder.weights.values():
+        np.ndarray(data.shape, data.dtype, content, start + offset)[...] = data
+    content[end:] = list(container.checksum(content[:end]))
+    return content
+
+
+def _table(kind: type[Any], **fields: Any) -> Any:
+    table = kind()
+    vars(table).update(fields)
+    return table
+
+
+class _Encoder:
+    def __init__(self, graphs: Sequence[Graph]) -> None:
+        self._graphs = list(graphs)
+        self.weights: dict[int, tuple[int, Array]] = {}
+        self.weights_bytes = 0
+
+    def encode_graphs(self) -> list[Any]:
+        named = len(self._graphs)
+        # Encoding a graph appends its subgraphs to the list.
+        return [self._graph(graph, index < named) for index, graph in enumerate(self._graphs)]
+
+    def _graph(self, graph: Graph, named: bool) -> Any:
+        indices: dict[Value, int] = {}
+
+        def index(value: Value | None) -> int:
+            return -1 if value is None else indices.setdefault(value, len(indices))
+
+        def port(port: Port) -> Any:
+            names = list(port.axis_names)
+            return _table(schema.PortT, name=port.name, value=index(port.value), axisNames=names)
+
+        def node(node: Node) -> Any:
+            first = len(self._graphs)
+            self._graphs += node.subgraphs.values()
+            return _table(
+                schema.NodeT,
+                opcode=node.op.opcode,
+                source=node.source,
+                inputs=list(map(index, node.inputs)),
+                outputs=list(map(index, node.outputs)),
+                attributes=_attributes(node),
+                subgraphs=list(range(first, len(self._graphs))),
+            )
+
+        return _table(
+            schema.GraphT,
+            name=graph.name if named else None,
+            inputs=list(map(port, graph.inputs)),
+            nodes=list(map(node, graph.nodes)),
+            outputs=list(map(port, graph.outputs)),
+            values=list(map(self._value, indices)),
+        )
+
+    def _value(self, value: Value) -> Any:
+        shape = [size if isinstance(size, int) else -1 for size in value.shape]
+        offset = -1 if value.data is None else self._place(value.data)
+        return _table(schema.ValueT, dtype=int(value.dtype), shape=shape, dataOffset=offset)
+
+    def _place(self, data: Array) -> int:
+        if id(data) not in self.weights:
+            self.weights[id(data)] = self.weights_bytes, data
+            self.weights_bytes += container.aligned(data.nbytes)
+        return self.weights[id(data)][0]
+
+
+def _attributes(node: Node) -> list[Any]:
+    tables = []
+    for name, kind in attribute_types(type(node.op)).items():
+        value = getattr(node.op, name)
+        if kind is float:
+            tables.append(_table(schema.AttributeT, name=name, floats=[value]))
+        elif kind is not Graph:
+            ints = value if isinstance(value, tuple) else [value]
+            tables.append(_table(schema.AttributeT, name=name, ints=list(map(int, ints))))
+    return tables

@@ -1,0 +1,82 @@
+"""Values, nodes and graphs. Nothing edits a finished graph: a pass builds a new one."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from mslite._dtypes import DType
+from mslite.ir.operator import Operator
+from mslite.ir.types import Array, Shape, TensorType
+
+
+@dataclass(eq=False)
+class Value:
+    """A graph input, a constant (it has `data`), or the result of a node."""
+
+    type: TensorType
+    name: str = ""
+    data: Array | None = field(default=None, repr=False)
+    producer: Node | None = field(default=None, repr=False)
+
+    @property
+    def dtype(self) -> DType:
+        return self.type.dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self.type.shape
+
+    @property
+    def rank(self) -> int:
+        return self.type.rank
+
+
+@dataclass(eq=False)
+class Node:
+    """`source` names the layer in the user's model. An omitted optional input is None."""
+
+    op: Operator
+    inputs: tuple[Value | None, ...]
+    outputs: tuple[Value, ...]
+    source: str = ""
+
+    @property
+    def operands(self) -> list[Value]:
+        return [value for value in self.inputs if value is not None]
+
+    @property
+    def subgraphs(self) -> dict[str, Graph]:
+        return {name: held for name, held in vars(self.op).items() if isinstance(held, Graph)}
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or output as users see it. `axis_names` label its dynamic axes, and bind nothing."""
+
+    name: str
+    value: Value
+    axis_names: tuple[str, ...] = ()
+
+
+@dataclass(eq=False, repr=False)
+class Graph:
+    """Nodes in an order that can run. A subgraph sees only its own inputs and constants."""
+
+    inputs: list[Port]
+    nodes: list[Node]
+    outputs: list[Port]
+    name: str = "main"
+
+    def count_uses(self) -> Counter[Value]:
+        uses = Counter(value for node in self.nodes for value in node.operands)
+        uses.update(port.value for port in self.outputs)
+        return uses
+
+    def all_nodes(self) -> Iterator[Node]:
+        """The nodes of this graph and of every graph inside it."""
+        for node in self.nodes:
+            yield node
+            for subgraph in node.subgraphs.values():
+                yield from subgraph.all_nodes()

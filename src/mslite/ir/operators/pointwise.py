@@ -1,0 +1,364 @@
+"""Functions of single elements. They broadcast as NumPy's do, and run inside `Elementwise`."""
+
+import math
+from typing import ClassVar
+
+import numpy as np
+
+from mslite._dtypes import DType
+from mslite.ir import dims
+from mslite.ir.dims import Dim
+from mslite.ir.operator import Operator
+from mslite.ir.types import Array, TensorType, broadcast_shapes, require
+
+ANY = frozenset(DType)
+FLOATS = frozenset(dtype for dtype in DType if dtype.is_float)
+NUMBERS = ANY - {DType.BOOL}
+BITS = ANY - FLOATS
+
+
+class Pointwise(Operator):
+    dtypes: ClassVar[frozenset[DType]] = NUMBERS
+    commutes: ClassVar[bool] = False
+
+    def result_dtype(self, *operands: DType) -> DType:
+        require(len(set(operands)) == 1, "the inputs differ in type")
+        require(operands[0] in self.dtypes, f"{operands[0]} is not a type that it takes")
+        return operands[0]
+
+    def on_sizes(self, operands: list[Dim]) -> Dim | None:
+        """The result for symbolic operands, where it is known."""
+        return None
+
+    def infer(self, *operands: TensorType) -> TensorType:
+        dtype = self.result_dtype(*(x.dtype for x in operands))
+        result = TensorType(dtype, broadcast_shapes(*(x.shape for x in operands)))
+        if not (result.is_trackable and all(x.contents is not None for x in operands)):
+            return result
+
+        def element(*given: Dim | None) -> Dim | None:
+            known = [x for x in given if x is not None]
+            if len(known) < len(given):
+                return None
+            if not all(isinstance(x, int) for x in known):
+                return self.on_sizes(known)
+            with np.errstate(all="ignore"):
+                arrays = (
+                    np.array(x, of.dtype.numpy) for x, of in zip(known, operands, strict=True)
+                )
+                return int(self.reference(*arrays))
+
+        elements = np.frompyfunc(element, len(operands), 1)(*(x.elements() for x in operands))
+        return result.holding(np.asarray(elements, object))
+
+
+class Comparison(Pointwise):
+    dtypes = ANY
+
+    def result_dtype(self, *operands: DType) -> DType:
+        super().result_dtype(*operands)
+        return DType.BOOL
+
+
+class FloatFunction(Pointwise):
+    dtypes = FLOATS
+
+
+class Cast(Pointwise, opcode=100):
+    """`x` as another type. Integers wrap; floats are truncated, and must then be in range."""
+
+    to: DType
+
+    def result_dtype(self, *operands: DType) -> DType:
+        return self.to
+
+    def on_sizes(self, operands: list[Dim]) -> Dim | None:
+        return None if self.to == DType.BOOL else operands[0]
+
+    def reference(self, x: Array) -> Array:
+        return x.astype(self.to.numpy)
+
+
+class Where(Pointwise, opcode=101):
+    """`a` where the condition holds, else `b`."""
+
+    dtypes = ANY
+
+    def result_dtype(self, *operands: DType) -> DType:
+        require(operands[0] == DType.BOOL, "the condition is not boolean")
+        return super().result_dtype(*operands[1:])
+
+    def on_sizes(self, operands: list[Dim]) -> Dim | None:
+        condition, a, b = operands
+        return (a if condition else b) if isinstance(condition, int) else None
+
+    def reference(self, condition: Array, a: Array, b: Array) -> Array:
+        return np.where(condition, a, b)
+
+
+class Add(Pointwise, opcode=102):
+    """`a + b`. Integer arithmetic wraps, here and everywhere."""
+
+    commutes = True
+
+    def on_sizes(self, operands: list[Dim]) -> Dim:
+        return operands[0] + operands[1]
+
+    def reference(self, a: Array, b: Array) -> Array:
+        return np.add(a, b)
+
+
+class Sub(Pointwise, opcode=103):
+    """`a - b`."""
+
+    def on_sizes(self, operands: list[Dim]) -> Dim:
+        return operands[0] - operands[1]
+
+    def reference(self, a: Array, b: Array) -> Array:
+        return np.subtract(a, b)
+
+
+class Mul(Pointwise, opcode=104):
+    """`a * b`."""
+
+    commutes = True
+
+    def on_sizes(self, operands: list[Dim]) -> Dim:
+        return operands[0] * operands[1]
+
+    def reference(self, a: Array, b: Array) -> Array:
+        return np.multiply(a, b)
+
+
+class Div(Pointwise, opcode=105):
+    """`a / b`. Integers are truncated toward zero, and give 0 where `b` is 0."""
+
+    def on_sizes(self, operands: list[Dim]) -> Dim | None:
+        return operands[0] // operands[1] if all(map(dims.is_nonnegative, operands)) else None
+
+    def reference(self, a: Array, b: Array) -> Array:
+        return np.divide(a, b) if a.dtype.kind == "f" else np.floor_divide(a - np.fmod(a, b), b)
+
+
+class Rem(Pointwise, opcode=106):
+    """The remainder of a division truncated toward zero: it has the sign of `a`."""
+
+    def reference(self, a: Array, b: Array) -> Array:
+        return np.fmod(a, b)
+
+
+class Pow(Pointwise, opcode=107):
+    """`a` to the power of `b`. A negative integer power is truncated toward zero."""
+
+    def reference(self, a: Array, b: Array) -> Array:
+        if a.dtype.kind != "i":
+            return np.power(a, b)
+        return np.where((b >= 0) | (abs(a) == 1), np.power(a, np.where(b < 0, b & 1, b)), 0)
+
+
+class Min(Pointwise, opcode=108):
+    """The smaller of `a` and `b`, or NaN if either is."""
+
+    commutes = True
+
+    def on_sizes(self, operands: list[Dim]) -> Dim | None:
+        return dims.minimum(*operands) if all(map(dims.is_nonnegative, operands)) else None
+
+    def reference(self, a: Array, b: Array) -> Array:
+        return np.minimum(a, b)
+
+
+class Max(Pointwise, opcode=109):
+    """The larger of `a` and `b`, or NaN if either is."""
+
+    commutes = True
+
+    def on_sizes(self, operands: list[Dim]) -> Dim | None:
+        return dims.maximum(*operands) if any(map(dims.is_nonnegative, operands)) else None
+
+    def reference(self, a: Array, b: Array) -> Array:
+        return np.maximum(a, b)
+
+
+class BroadcastSize(Pointwise, opcode=110):
+    """The size that two sizes broadcast to: `b` where `a` is 1, else `a`."""
+
+    dtypes = frozenset([DType.INT64])
+
+    def on_sizes(self, operands: list[Dim]) -> Dim | None:
+        return dims.broadcast(*operands)
+
+    def reference(self, a: Array, b: Array) -> Array:
+        return np.where(a == 1, b, a)
+
+
+class Equal(Comparison, opcode=111):
+    """`a == b`."""
+
+    commutes = True
+
+    def on_sizes(self, operands: list[Dim]) -> Dim | None:
+        a, b = operands
+        if dims.is_nonnegative(a - b - 1) or dims.is_nonnegative(b - a - 1):
+            return 0
+        return 1 if a == b else None
+
+    def reference(self, a: Array, b: Array) -> Array:
+        return np.equal(a, b)
+
+
+class Less(Comparison, opcode=112):
+    """`a < b`."""
+
+    def on_sizes(self, operands: list[Dim]) -> Dim | None:
+        a, b = operands
+        return 0 if dims.is_nonnegative(a - b) else 1 if dims.is_nonnegative(b - a - 1) else None
+
+    def reference(self, a: Array, b: Array) -> Array:
+        return np.less(a, b)
+
+
+class LessEqual(Comparison, opcode=113):
+    """`a <= b`."""
+
+    def reference(self, a: Array, b: Array) -> Array:
+        return np.less_equal(a, b)
+
+
+class And(Pointwise, opcode=114):
+    """Logical and of booleans, bitwise of integers."""
+
+    dtypes = BITS
+    commutes = True
+
+    def reference(self, a: Array, b: Array) -> Array:
+        return np.bitwise_and(a, b)
+
+
+class Or(Pointwise, opcode=115):
+    """Logical or of booleans, bitwise of integers."""
+
+    dtypes = BITS
+    commutes = True
+
+    def reference(self, a: Array, b: Array) -> Array:
+        return np.bitwise_or(a, b)
+
+
+class Xor(Pointwise, opcode=116):
+    """Logical exclusive or of booleans, bitwise of integers."""
+
+    dtypes = BITS
+    commutes = True
+
+    def reference(self, a: Array, b: Array) -> Array:
+        return np.bitwise_xor(a, b)
+
+
+class Abs(Pointwise, opcode=117):
+    """The absolute value."""
+
+    def reference(self, x: Array) -> Array:
+        return np.abs(x)
+
+
+class Floor(FloatFunction, opcode=118):
+    """The largest whole number that is not above `x`."""
+
+    def reference(self, x: Array) -> Array:
+        return np.floor(x)
+
+
+class Round(FloatFunction, opcode=119):
+    """The nearest whole number; halves go to the even one."""
+
+    def reference(self, x: Array) -> Array:
+        return np.rint(x)
+
+
+class Sqrt(FloatFunction, opcode=120):
+    """The square root."""
+
+    def reference(self, x: Array) -> Array:
+        return np.sqrt(x)
+
+
+class Exp(FloatFunction, opcode=121):
+    """e to the power of `x`."""
+
+    def reference(self, x: Array) -> Array:
+        return np.exp(x)
+
+
+class Log(FloatFunction, opcode=122):
+    """The natural logarithm."""
+
+    def reference(self, x: Array) -> Array:
+        return np.log(x)
+
+
+class Sin(FloatFunction, opcode=123):
+    """The sine of radians."""
+
+    def reference(self, x: Array) -> Array:
+        return np.sin(x)
+
+
+class Cos(FloatFunction, opcode=124):
+    """The cosine of radians."""
+
+    def reference(self, x: Array) -> Array:
+        return np.cos(x)
+
+
+class Erf(FloatFunction, opcode=125):
+    """The error function."""
+
+    def reference(self, x: Array) -> Array:
+        return np.fromiter(map(math.erf, x.ravel().tolist()), x.dtype, x.size).reshape(x.shape)
+
+
+class Activation(FloatFunction):
+    """A function that a convolution or a matrix product can apply to its own result."""
+
+
+class Tanh(Activation, opcode=126):
+    """The hyperbolic tangent."""
+
+    def reference(self, x: Array) -> Array:
+        return np.tanh(x)
+
+
+class Sigmoid(Activation, opcode=127):
+    """`1 / (1 + exp(-x))`."""
+
+    def reference(self, x: Array) -> Array:
+        return np.reciprocal(1 + np.exp(-x))
+
+
+class Silu(Activation, opcode=128):
+    """`x * sigmoid(x)`."""
+
+    def reference(self, x: Array) -> Array:
+        return np.multiply(x, Sigmoid().reference(x))
+
+
+class HardSwish(Activation, opcode=129):
+    """`x * clip(x / 6 + 0.5, 0, 1)`."""
+
+    def reference(self, x: Array) -> Array:
+        return np.multiply(x, np.clip(x / 6 + 0.5, 0, 1))
+
+
+class Gelu(Activation, opcode=130):
+    """`x / 2 * (1 + erf(x / sqrt(2)))`."""
+
+    def reference(self, x: Array) -> Array:
+        return np.multiply(x / 2, 1 + Erf().reference(np.asarray(x / math.sqrt(2))))
+
+
+class GeluTanh(Activation, opcode=131):
+    """`x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x**3)))`."""
+
+    def reference(self, x: Array) -> Array:
+        return np.multiply(x / 2, 1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))

@@ -1,0 +1,115 @@
+"""Operators that combine the elements along an axis."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from mslite._dtypes import DType
+from mslite.ir import dims
+from mslite.ir.operator import Operator
+from mslite.ir.types import Array, TensorType, require, require_axis
+
+
+class Reduction(IntEnum):
+    SUM = 0
+    MEAN = 1
+    MAX = 2
+    MIN = 3
+    PRODUCT = 4
+
+
+class Reduce(Operator, opcode=12):
+    """Reduces the axes from `start` up to `stop` to size one. No elements give the identity."""
+
+    kind: Reduction
+    start: int
+    stop: int
+
+    def infer(self, x: TensorType) -> TensorType:
+        require(0 <= self.start <= self.stop <= x.rank, "the axes do not exist")
+        require(x.dtype != DType.BOOL, "it does not take booleans")
+        ones = (1,) * (self.stop - self.start)
+        result = x.with_shape(x.shape[: self.start] + ones + x.shape[self.stop :])
+        if self.kind == Reduction.PRODUCT and x.contents and result.size == 1:
+            factors = [size for size in x.contents if size is not None]
+            if len(factors) == len(x.contents) and x.known_integers() is None:
+                return TensorType(x.dtype, result.shape, (dims.product(factors),))
+        return result
+
+    def reference(self, x: Array) -> Array:
+        axes = tuple(range(self.start, self.stop))
+        is_float = x.dtype.kind == "f"
+        wide = np.float64 if is_float else np.uint64 if x.dtype.kind == "u" else np.int64
+        low, high = (
+            (-np.inf, np.inf) if is_float else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
+        )
+        match self.kind:
+            case Reduction.MAX:
+                result = x.max(axes, keepdims=True, initial=low)
+            case Reduction.MIN:
+                result = x.min(axes, keepdims=True, initial=high)
+            case Reduction.PRODUCT:
+                result = x.prod(axes, wide, keepdims=True)
+            case _:
+                result = x.sum(axes, wide, keepdims=True)
+        if self.kind == Reduction.MEAN:
+            count = wide(np.prod(x.shape[self.start : self.stop]))
+            result = result / count if is_float else (result - np.fmod(result, count)) // count
+        return np.asarray(result).astype(x.dtype)
+
+
+class ArgMax(Operator, opcode=13):
+    """Where the largest (or smallest) element lies along `axis`, which keeps size one."""
+
+    axis: int
+    smallest: bool = False
+    last_of_ties: bool = False
+
+    def infer(self, x: TensorType) -> TensorType:
+        require_axis(self.axis, x)
+        return TensorType(DType.INT64, (*x.shape[: self.axis], 1, *x.shape[self.axis + 1 :]))
+
+    def reference(self, x: Array) -> Array:
+        ordered = np.flip(x, self.axis) if self.last_of_ties else x
+        find = ordered.argmin if self.smallest else ordered.argmax
+        index = np.asarray(find(self.axis, keepdims=True), np.int64)
+        return np.subtract(x.shape[self.axis] - 1, index) if self.last_of_ties else index
+
+
+class Softmax(Operator, opcode=14):
+    """Exponentials normalized to sum to one along the last axis."""
+
+    def infer(self, x: TensorType) -> TensorType:
+        require(x.dtype.is_float and x.rank, "it takes floats with at least one axis")
+        return x
+
+    def reference(self, x: Array) -> Array:
+        # A shift cancels in the ratio; shifting by the maximum prevents overflow.
+        weights = np.exp(x - x.max(-1, keepdims=True, initial=-np.inf))
+        return np.divide(weights, weights.sum(-1, keepdims=True))
+
+
+class LayerNorm(Operator, opcode=15):
+    """`(x - mean) / sqrt(variance + epsilon) * scale + bias` along the last axis."""
+
+    epsilon: float
+
+    def infer(
+        self, x: TensorType, scale: TensorType | None = None, bias: TensorType | None = None
+    ) -> TensorType:
+        require(x.dtype.is_float and x.rank, "it takes floats with at least one axis")
+        for vector in filter(None, (scale, bias)):
+            require(
+                vector.dtype == x.dtype
+                and vector.rank == 1
+                and dims.may_equal(vector.shape[0], x.shape[-1]),
+                "the scale and the bias need one element for each along the last axis",
+            )
+        return x
+
+    def reference(self, x: Array, scale: Array | None = None, bias: Array | None = None) -> Array:
+        count = max(x.shape[-1], 1)
+        centred = x - x.sum(-1, np.float64, keepdims=True) / count
+        y = centred / np.sqrt((centred * centred).sum(-1, keepdims=True) / count + self.epsilon)
+        y = y if scale is None else y * scale
+        return np.asarray(y if bias is None else y + bias, x.dtype)

@@ -1,0 +1,188 @@
+"""Runs a model through the native library."""
+
+import ctypes
+import itertools
+import os
+import threading
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from mslite._dtypes import DType
+from mslite._files import PathLike
+from mslite.errors import Error
+from mslite.lite import _native
+from mslite.lite._inputs import as_input, quoted, wrong_names
+from mslite.lite._model import Model
+
+# Past this many threads, most models that suit a device gain nothing.
+_MAX_DEFAULT_THREADS = 8
+
+
+class Port(NamedTuple):
+    """An input or output. A dynamic size appears as its name, or as "?"."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | str, ...]
+
+
+class Memory(NamedTuple):
+    """Bytes beside the weights. `can_grow` if some shapes depend on the inputs' values."""
+
+    arena_bytes: int
+    total_bytes: int
+    can_grow: bool
+
+
+class Layer(NamedTuple):
+    """One layer's totals over every run so far, under its name in the source model."""
+
+    name: str
+    op: str
+    kernel: str
+    seconds: float
+    flops: float
+
+
+class Interpreter:
+    """Runs a model. Calls take turns: for parallel runs, give each thread its own interpreter.
+
+    `model` is a path, bytes, or a `Model`, whose weights are then shared. `threads` defaults to
+    the available cores. `memory_limit` caps the bytes of tensors that are not weights.
+    """
+
+    def __init__(
+        self,
+        model: Model | PathLike | bytes,
+        threads: int | None = None,
+        device: str = "cpu",
+        *,
+        graph: str | None = None,
+        memory_limit: int | None = None,
+        profile: bool = False,
+    ) -> None:
+        if device != "cpu":
+            raise Error(f"device '{device}' is not available: this release runs on 'cpu' alone")
+        self.threads = _positive("threads", threads, 2**31) or _default_threads()
+        limit = _positive("memory_limit", memory_limit, 2**63)
+        self.model = model if isinstance(model, Model) else Model(model)
+        self._library, self._message = _native.library(), _native.Message()
+        self._handle, self._lock = ctypes.c_void_p(), threading.Lock()
+        name = None if graph is None else str(graph).encode(errors="replace")
+        options = _native.Options(name, limit, self.threads, bool(profile))
+        if self._library.msl_interpreter_open(
+            self.model._handle, options, self._handle, self._message
+        ):
+            raise Error(str(self._message))
+        self._release = weakref.finalize(self, _close, self._handle, self.model)
+        self._release.atexit = False
+        self.inputs = self._ports(self._library.msl_input)
+        self.outputs = self._ports(self._library.msl_output)
+        self._input_dtypes = {port.name: port.dtype for port in self.inputs}
+        self._given = (_native.Tensor * len(self.inputs))()
+        self._results = (_native.Tensor * len(self.outputs))()
+        for tensor, port in zip(self._given, self.inputs, strict=True):
+            tensor.dtype = DType.of(port.dtype)
+
+    def run(self, inputs: Mapping[str, ArrayLike]) -> dict[str, NDArray[Any]]:
+        """The outputs by name, in the model's order. The caller owns them."""
+        arrays = self._arrays(inputs)
+        with self._lock:
+            self._call(self._library.msl_run, arrays, self._results, len(self._results))
+            outputs = {}
+            for port, tensor in zip(self.outputs, self._results, strict=True):
+                output = outputs[port.name] = np.empty(tensor.shape[: tensor.rank], port.dtype)
+                ctypes.memmove(output.ctypes.data, tensor.data, output.nbytes)
+            return outputs
+
+    def prepare(self, inputs: Mapping[str, ArrayLike]) -> None:
+        """Plan and allocate for inputs like these now, and not in the first `run`."""
+        arrays = self._arrays(inputs)
+        with self._lock:
+            self._call(self._library.msl_prepare, arrays)
+
+    @property
+    def memory(self) -> Memory:
+        """What the interpreter holds now. It grows to fit the largest inputs so far."""
+        use = _native.Memory()
+        with self._lock:
+            self._library.msl_memory_use(self._open_handle(), use)
+        return Memory(use.arena_bytes, use.total_bytes, bool(use.can_grow))
+
+    @property
+    def layers(self) -> list[Layer]:
+        """Every layer, in the order that they run. Their totals need `profile=True`."""
+        layers: list[Layer] = []
+        layer = _native.Layer()
+        with self._lock:
+            while self._library.msl_profile(self._open_handle(), len(layers), layer):
+                name, op, kernel = map(_native.text, (layer.name, layer.op, layer.kernel))
+                layers.append(Layer(name, op, kernel, layer.seconds, layer.flops))
+        return layers
+
+    def close(self) -> None:
+        """Release the memory and the threads now, and not when the object is collected."""
+        with self._lock:
+            self._release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _open_handle(self) -> ctypes.c_void_p:
+        if not self._handle:
+            raise Error("the interpreter is closed")
+        return self._handle
+
+    def _ports(self, port_at: Callable[..., Any]) -> tuple[Port, ...]:
+        ports = []
+        for pointer in itertools.takewhile(
+            bool, (port_at(self._handle, i) for i in itertools.count())
+        ):
+            port = pointer.contents
+            axes = zip(port.shape[: port.rank], port.axis_names, strict=False)
+            shape = tuple(size if size >= 0 else _native.text(name) or "?" for size, name in axes)
+            ports.append(Port(_native.text(port.name), DType(port.dtype).numpy, shape))
+        return tuple(ports)
+
+    def _arrays(self, inputs: Mapping[str, ArrayLike]) -> list[NDArray[Any]]:
+        dtypes = self._input_dtypes
+        if not isinstance(inputs, Mapping):
+            raise Error(f"inputs must be a dict of arrays, with the keys {quoted(dtypes)}")
+        if inputs.keys() != dtypes.keys():
+            raise wrong_names(inputs, dtypes)
+        return [as_input(port.name, inputs[port.name], port.dtype) for port in self.inputs]
+
+    def _call(
+        self, function: Callable[..., int], arrays: Sequence[NDArray[Any]], *more: Any
+    ) -> None:
+        for tensor, array in zip(self._given, arrays, strict=True):
+            tensor.data, tensor.rank, tensor.shape = array.ctypes.data, array.ndim, array.shape
+        if function(self._open_handle(), self._given, len(arrays), *more, self._message):
+            raise Error(str(self._message))
+
+
+def _close(handle: ctypes.c_void_p, model: Model) -> None:
+    """Holding `model` until now keeps it open for as long as its interpreter is."""
+    _native.library().msl_interpreter_close(handle)
+    handle.value = None
+
+
+def _positive(name: str, number: object, bound: int) -> int:
+    if number is None:
+        return 0
+    if not isinstance(number, Integral) or int(number) < 1:
+        raise Error(f"{name} must be a positive whole number, not {number!r}")
+    return min(int(number), bound - 1)
+
+
+def _default_threads() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _MAX_DEFAULT_THREADS)

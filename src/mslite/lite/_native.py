@@ -1,0 +1,103 @@
+"""`mslite.h`, for ctypes."""
+
+import ctypes
+from ctypes import (
+    POINTER,
+    c_char,
+    c_char_p,
+    c_double,
+    c_int,
+    c_int32,
+    c_int64,
+    c_size_t,
+    c_uint64,
+    c_void_p,
+)
+from functools import cache
+from pathlib import Path
+
+from mslite._dtypes import MAX_RANK
+from mslite.errors import Error
+
+LIBRARY_PATH = Path(__file__).with_name("libmslite.so")
+
+
+class Message(ctypes.Structure):
+    _fields_ = (("message", c_char * 1024),)
+
+    def __str__(self) -> str:
+        return text(self.message)
+
+
+class Tensor(ctypes.Structure):
+    _fields_ = (
+        ("data", c_void_p),
+        ("dtype", c_int32),
+        ("rank", c_int32),
+        ("shape", c_int64 * MAX_RANK),
+    )
+
+
+class Port(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("dtype", c_int32),
+        ("rank", c_int32),
+        ("shape", c_int64 * MAX_RANK),
+        ("axis_names", c_char_p * MAX_RANK),
+    )
+
+
+class Options(ctypes.Structure):
+    _fields_ = (
+        ("graph", c_char_p),
+        ("memory_limit", c_uint64),
+        ("threads", c_int32),
+        ("profile", c_int32),
+    )
+
+
+class Memory(ctypes.Structure):
+    _fields_ = (("arena_bytes", c_uint64), ("total_bytes", c_uint64), ("can_grow", c_int32))
+
+
+class Layer(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("op", c_char_p),
+        ("kernel", c_char_p),
+        ("seconds", c_double),
+        ("flops", c_double),
+    )
+
+
+_HANDLE, _MESSAGE, _TENSORS = c_void_p, POINTER(Message), POINTER(Tensor)
+_SIGNATURES = {
+    "msl_model_from_memory": (c_int, c_void_p, c_size_t, POINTER(_HANDLE), _MESSAGE),
+    "msl_model_close": (None, _HANDLE),
+    "msl_model_isa": (c_char_p, _HANDLE),
+    "msl_interpreter_open": (c_int, _HANDLE, POINTER(Options), POINTER(_HANDLE), _MESSAGE),
+    "msl_interpreter_close": (None, _HANDLE),
+    "msl_input": (POINTER(Port), _HANDLE, c_size_t),
+    "msl_output": (POINTER(Port), _HANDLE, c_size_t),
+    "msl_run": (c_int, _HANDLE, _TENSORS, c_size_t, _TENSORS, c_size_t, _MESSAGE),
+    "msl_prepare": (c_int, _HANDLE, _TENSORS, c_size_t, _MESSAGE),
+    "msl_memory_use": (None, _HANDLE, POINTER(Memory)),
+    "msl_profile": (c_int, _HANDLE, c_size_t, POINTER(Layer)),
+}
+
+
+def text(string: bytes) -> str:
+    return string.decode(errors="replace")
+
+
+@cache
+def library() -> ctypes.CDLL:
+    try:
+        loaded = ctypes.CDLL(str(LIBRARY_PATH))
+    except OSError as error:
+        raise Error(f"cannot load the runtime: {error}", "install mslite again") from None
+    for name, (result, *arguments) in _SIGNATURES.items():
+        function = getattr(loaded, name)
+        function.restype, function.argtypes = result, arguments
+    return loaded

@@ -1,0 +1,53 @@
+"""Sizing and timing a model on made-up inputs."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+from mslite._samples import seeded_inputs
+from mslite.errors import Error
+from mslite.lite._arrays import Arrays
+from mslite.lite._inputs import quoted
+from mslite.lite._interpreter import Interpreter
+
+# (batch, other dynamic sizes), tried in turn.
+_SIZES = ((1, 128), (1, 224), (1, 16), (1, 1))
+_DEFAULT_SECONDS, _FEWEST_RUNS, _MOST_RUNS = 2.0, 10, 10_000
+
+
+def made_up_inputs(
+    interpreter: Interpreter,
+    fixed: Mapping[str, Sequence[int]],
+    attempt: Callable[[Arrays], object],
+) -> Arrays:
+    """Inputs on which `attempt` succeeds. `fixed` gives some inputs' sizes; -1 leaves one open."""
+    names = [port.name for port in interpreter.inputs]
+    if unknown := [name for name in fixed if name not in names]:
+        raise Error(f"the model has no input {quoted(unknown)}", f"name one of {quoted(names)}")
+    types = []
+    for port in interpreter.inputs:
+        declared = dict(enumerate(port.shape))
+        given = fixed.get(port.name, [-1] * len(declared))
+        types.append((port.dtype, [n if n >= 0 else declared.get(i) for i, n in enumerate(given)]))
+    errors = []
+    for arrays in seeded_inputs(types, _SIZES):
+        inputs = dict(zip(names, arrays, strict=True))
+        try:
+            attempt(inputs)
+        except Error as error:
+            errors.append(error)
+        else:
+            return inputs
+    raise errors[0] if errors else Error("the inputs are too large to make up")
+
+
+def time_runs(interpreter: Interpreter, inputs: Arrays, runs: int | None) -> list[float]:
+    """Each run's seconds. Without a number of runs, about two seconds' worth."""
+    times: list[float] = []
+    deadline = time.perf_counter() + _DEFAULT_SECONDS
+    while len(times) < (runs or _MOST_RUNS):
+        start = time.perf_counter()
+        if not runs and start > deadline and len(times) >= _FEWEST_RUNS:
+            break
+        interpreter.run(inputs)
+        times.append(time.perf_counter() - start)
+    return times

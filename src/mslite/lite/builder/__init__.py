@@ -1,0 +1,1 @@
+"""Compiles the kernels and the C core into one library. Runs at install time, never at inference."""

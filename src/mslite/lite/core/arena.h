@@ -1,0 +1,12 @@
+/* Packs blocks of known lifetimes into one arena. */
+#pragma once
+#include <stdint.h>
+
+typedef struct {
+  uint64_t bytes, offset;
+  int32_t first, last; /* the steps during which it is alive, both included */
+  int32_t next;        /* the placer's own */
+} msl_block;
+
+/* Sets each block's offset, and returns the arena's size. `order` has room for `count` indices. */
+uint64_t msl_place_blocks(msl_block *blocks, int32_t count, int32_t *order);

@@ -1,0 +1,74 @@
+/* Runs a graph's planned steps. */
+#include "control.h"
+#include "message.h"
+#include "platform.h"
+
+typedef struct {
+  const msl_kernel *kernel;
+  msl_node *node;
+  uint8_t *scratch;
+} job;
+
+static void run_task(void *context, int64_t task, int32_t thread) {
+  const job *work = context;
+  uint64_t offset = (uint64_t)thread * msl_aligned((uint64_t)work->node->scratch_bytes);
+  work->kernel->run(work->node, task, work->scratch + offset);
+}
+
+msl_status msl_step_failed(msl_interpreter *self, msl_frame *frame, int32_t index,
+                           const char *cause) {
+  const msl_step *step = &frame->graph->steps[index];
+  const msl_node *node = &frame->calls[index].node;
+  msl_fail(self->error, MSL_BAD_INPUT, "%s '%s': %s (it got", step->op->name, step->source, cause);
+  for (int32_t i = 0; i < step->input_count; i++) {
+    if (node->inputs[i].value) msl_append(self->error, i ? ", %t" : " %t", node->inputs[i].value);
+  }
+  msl_append(self->error, ")\nTo fix: check the model's inputs:");
+  const msl_ports *inputs = &self->main->graph->inputs;
+  for (int32_t i = 0; i < inputs->count; i++) {
+    msl_append(self->error, "%s '%s' is %t for %p", i ? ";" : "", inputs->ports[i].name,
+               &self->main->slots[inputs->values[i]].value, &inputs->ports[i]);
+  }
+  return MSL_BAD_INPUT;
+}
+
+msl_status msl_run_step(msl_interpreter *self, msl_frame *frame, int32_t index) {
+  const msl_step *step = &frame->graph->steps[index];
+  msl_call *call = &frame->calls[index];
+  msl_node *node = &call->node;
+  if (!step->kernel) return msl_run_control(self, frame, index);
+  if (msl_is_view(step)) {
+    node->outputs[0].value->data = node->inputs[0].value->data;
+    return MSL_OK;
+  }
+  /* Addresses are set on every run, because another segment may have moved the arena. */
+  for (int32_t i = 0; i < step->output_count; i++) {
+    msl_slot *slot = &frame->slots[step->outputs[i]];
+    bool in_arena = frame->graph->values[step->outputs[i]].in_arena;
+    slot->value.data = in_arena ? self->arena.data + slot->offset : slot->own.data;
+  }
+  uint8_t *scratch = self->arena.data + call->scratch_offset;
+  node->packed = call->packing_bytes ? scratch : step->packed;
+  if (call->packing_bytes) step->kernel->pack(node);
+  node->fault = MSL_FAULT_NONE;
+  job work = {step->kernel, node, scratch + call->packing_bytes};
+  msl_pool_run(self->pool, run_task, &work, node->tasks);
+  return node->fault ? msl_step_failed(self, frame, index, msl_fault_texts[node->fault]) : MSL_OK;
+}
+
+msl_status msl_run_frame(msl_interpreter *self, msl_frame *frame) {
+  const msl_graph *graph = frame->graph;
+  for (int32_t index = 0; index < graph->segment_count; index++) {
+    MSL_TRY(msl_plan_segment(self, frame, index));
+    for (int32_t s = graph->segments[index].first; s < graph->segments[index].stop; s++) {
+      if (graph->steps[s].is_early && !msl_is_view(&graph->steps[s])) continue;
+      int64_t start = self->options.profile ? msl_nanoseconds() : 0;
+      MSL_TRY(msl_run_step(self, frame, s));
+      if (self->options.profile) {
+        frame->calls[s].nanoseconds += msl_nanoseconds() - start;
+        frame->calls[s].flops += frame->calls[s].node.flops;
+      }
+    }
+  }
+  return MSL_OK;
+}

@@ -1,0 +1,186 @@
+/* The interpreter's public functions. */
+#include "interpreter.h"
+
+#include <string.h>
+
+#include "message.h"
+#include "platform.h"
+
+static bool open_frame(msl_interpreter *self, const msl_graph *graph, int32_t *block_count) {
+  msl_frame *frame = msl_frame_of(self, graph);
+  if (!MSL_TAKE(&self->heap, frame->slots, graph->value_count) ||
+      !MSL_TAKE(&self->heap, frame->calls, graph->step_count) ||
+      !MSL_TAKE(&self->heap, frame->plans, graph->segment_count)) {
+    return false;
+  }
+  frame->graph = graph;
+  for (int32_t i = 0; i < graph->value_count; i++)
+    frame->slots[i].value = graph->values[i].declared;
+  int32_t blocks = 0;
+  for (int32_t s = 0; s < graph->step_count; s++) {
+    const msl_step *step = &graph->steps[s];
+    msl_node *node = &frame->calls[s].node;
+    node->threads = self->options.threads;
+    blocks += step->output_count + 1;
+    if (!msl_connect(&self->heap, node, step, frame->slots, sizeof *frame->slots) ||
+        !MSL_TAKE(&self->heap, node->state, step->kernel ? step->kernel->state_bytes : 0)) {
+      return false;
+    }
+    for (int i = 0; i < 2 && step->subgraphs[i]; i++) {
+      if (!open_frame(self, step->subgraphs[i], block_count)) return false;
+    }
+  }
+  if (blocks > *block_count) *block_count = blocks;
+  return true;
+}
+
+static msl_status find_graph(const msl_model *model, const char *name, const msl_graph **found,
+                             msl_error *error) {
+  const msl_graph *end = model->graphs + model->graph_count;
+  for (*found = model->graphs; *found < end; ++*found) {
+    if (!(*found)->is_subgraph && (!name || strcmp(name, (*found)->name) == 0)) return MSL_OK;
+  }
+  msl_fail(error, MSL_BAD_INPUT, "the model has no graph '%s'; it has:", name);
+  for (const msl_graph *graph = model->graphs; graph < end; graph++) {
+    if (!graph->is_subgraph) msl_append(error, " '%s'", graph->name);
+  }
+  return MSL_BAD_INPUT;
+}
+
+msl_status msl_interpreter_open(const msl_model *model, const msl_options *options,
+                                msl_interpreter **result, msl_error *error) {
+  msl_options chosen = options ? *options : (msl_options){0};
+  const msl_graph *graph;
+  *result = NULL;
+  if (chosen.threads < 0 || chosen.threads > MSL_MAX_THREADS) {
+    return msl_fail(error, MSL_BAD_INPUT, "threads must be from 1 to %d", (int64_t)MSL_MAX_THREADS);
+  }
+  chosen.threads += !chosen.threads;
+  MSL_TRY(find_graph(model, chosen.graph, &graph, error));
+  msl_interpreter *self = msl_allocate(sizeof *self);
+  if (!self) return msl_out_of_memory(error);
+  *self = (msl_interpreter){.model = model, .options = chosen};
+  int32_t blocks = 0;
+  if (!MSL_TAKE(&self->heap, self->frames, model->graph_count) ||
+      !open_frame(self, graph, &blocks) || !MSL_TAKE(&self->heap, self->blocks, blocks) ||
+      !MSL_TAKE(&self->heap, self->block_order, blocks) ||
+      !(self->pool = msl_pool_open(chosen.threads))) {
+    msl_interpreter_close(self);
+    return msl_out_of_memory(error);
+  }
+  self->main = msl_frame_of(self, graph);
+  *result = self;
+  return MSL_OK;
+}
+
+void msl_interpreter_close(msl_interpreter *self) {
+  if (!self) return;
+  msl_pool_close(self->pool);
+  for (int32_t g = 0; self->frames && g < self->model->graph_count; g++) {
+    const msl_frame *frame = &self->frames[g];
+    if (!frame->graph) continue;
+    for (int32_t i = 0; i < frame->graph->value_count; i++) {
+      msl_release(frame->slots[i].own.data);
+      msl_release(frame->slots[i].spare.data);
+    }
+    for (int32_t i = 0; i < frame->graph->segment_count; i++)
+      msl_release(frame->plans[i].watched.data);
+  }
+  msl_release(self->arena.data);
+  msl_heap_release(&self->heap);
+  msl_release(self);
+}
+
+static const msl_port *port_at(const msl_ports *ports, size_t index) {
+  return index < (size_t)ports->count ? &ports->ports[index] : NULL;
+}
+
+const msl_port *msl_input(const msl_interpreter *self, size_t index) {
+  return port_at(&self->main->graph->inputs, index);
+}
+
+const msl_port *msl_output(const msl_interpreter *self, size_t index) {
+  return port_at(&self->main->graph->outputs, index);
+}
+
+/* Whether running would overwrite these bytes, as it would an earlier run's output. */
+static bool is_an_output(const msl_interpreter *self, const uint8_t *data) {
+  const msl_graph *graph = self->main->graph;
+  for (int32_t i = 0; i < graph->outputs.count; i++) {
+    int32_t root = graph->values[graph->outputs.values[i]].root;
+    const msl_value *output = &self->main->slots[root].value;
+    bool is_ours = graph->values[root].producer != MSL_NONE && output->data;
+    if (is_ours && (uintptr_t)data - (uintptr_t)output->data < msl_bytes_of(output)) return true;
+  }
+  return false;
+}
+
+static msl_status bind_input(msl_interpreter *self, int32_t position, const msl_tensor *given) {
+  const msl_port *port = &self->main->graph->inputs.ports[position];
+  int32_t index = self->main->graph->inputs.values[position];
+  msl_value value = {.dtype = given->dtype, .rank = given->rank};
+  value.data = (uint8_t *)given->data;
+  memcpy(value.shape, given->shape, sizeof value.shape);
+  if (value.dtype < 1 || value.dtype > MSL_UINT64 || value.rank < 0 || value.rank > MSL_MAX_RANK ||
+      !msl_count_elements(&value) || (value.size && !value.data)) {
+    return msl_fail(self->error, MSL_BAD_INPUT, "input '%s' has no valid type, shape or data",
+                    port->name);
+  }
+  value.element_bytes = msl_dtypes[value.dtype].bytes;
+  if (is_an_output(self, value.data)) {
+    msl_buffer *copy = &self->main->slots[index].own;
+    MSL_TRY(msl_reserve(self, copy, msl_bytes_of(&value), 0));
+    value.data = memcpy(copy->data, value.data, (size_t)msl_bytes_of(&value));
+  }
+  if (msl_bind(self->main, index, &value)) return MSL_OK;
+  return msl_fail(self->error, MSL_BAD_INPUT, "input '%s' is %t, but the model expects %p",
+                  port->name, &value, port);
+}
+
+static msl_status check_count(msl_interpreter *self, const char *role, size_t given,
+                              int32_t count) {
+  if (given == (size_t)count) return MSL_OK;
+  return msl_fail(self->error, MSL_BAD_INPUT, "the model has %d %s, not %d", (int64_t)count, role,
+                  (int64_t)given);
+}
+
+msl_status msl_prepare(msl_interpreter *self, const msl_tensor *inputs, size_t input_count,
+                       msl_error *error) {
+  self->error = error;
+  MSL_TRY(check_count(self, "inputs", input_count, self->main->graph->inputs.count));
+  for (size_t i = 0; i < input_count; i++) MSL_TRY(bind_input(self, (int32_t)i, &inputs[i]));
+  return self->main->graph->segment_count ? msl_plan_segment(self, self->main, 0) : MSL_OK;
+}
+
+msl_status msl_run(msl_interpreter *self, const msl_tensor *inputs, size_t input_count,
+                   msl_tensor *outputs, size_t output_count, msl_error *error) {
+  const msl_ports *ports = &self->main->graph->outputs;
+  MSL_TRY(msl_prepare(self, inputs, input_count, error));
+  MSL_TRY(check_count(self, "outputs", output_count, ports->count));
+  MSL_TRY(msl_run_frame(self, self->main));
+  for (int32_t i = 0; i < ports->count; i++) {
+    const msl_value *value = &self->main->slots[ports->values[i]].value;
+    outputs[i] = (msl_tensor){value->data, (int32_t)value->dtype, (int32_t)value->rank, {0}};
+    memcpy(outputs[i].shape, value->shape, 8 * (size_t)value->rank);
+  }
+  return MSL_OK;
+}
+
+void msl_memory_use(const msl_interpreter *self, msl_memory *memory) {
+  const msl_graph *graph = self->main->graph;
+  *memory = (msl_memory){self->arena.capacity, self->total_bytes,
+                         graph->segment_count > 1 || graph->nesting};
+  for (int32_t i = 0; i < graph->inputs.count; i++) {
+    memory->can_grow |= graph->values[graph->inputs.values[i]].decides_shapes;
+  }
+}
+
+int msl_profile(const msl_interpreter *self, size_t index, msl_layer *layer) {
+  if (index >= (size_t)self->main->graph->step_count) return 0;
+  const msl_step *step = &self->main->graph->steps[index];
+  const msl_call *call = &self->main->calls[index];
+  const char *kernel = step->kernel ? step->kernel->name : "subgraph";
+  *layer = (msl_layer){step->source, step->op->name, kernel, (double)call->nanoseconds * 1e-9,
+                       call->flops};
+  return 1;
+}

@@ -1,0 +1,75 @@
+/* An interpreter: everything that changes with the inputs. */
+#pragma once
+#include "arena.h"
+#include "model.h"
+#include "pool.h"
+
+/* Memory that only grows, and counts against the memory limit. */
+typedef struct {
+  uint8_t *data;
+  uint64_t capacity;
+} msl_buffer;
+
+typedef struct {
+  msl_value value;
+  msl_buffer own;
+  msl_buffer spare; /* a Loop's next carried value, while the body may still hold the last */
+  uint64_t offset;  /* in the arena */
+  int32_t block;
+} msl_slot;
+
+typedef struct {
+  msl_node node;
+  uint64_t packing_bytes; /* at the start of its scratch, for weights that are not constant */
+  uint64_t scratch_offset;
+  int32_t scratch_block;
+  int64_t nanoseconds;
+  double flops;
+} msl_call;
+
+typedef struct {
+  bool is_valid;
+  msl_buffer watched; /* the shapes and elements that the plan was made for */
+} msl_plan;
+
+/* One graph's state. The arrays run parallel to the graph's values, steps and segments. */
+typedef struct {
+  const msl_graph *graph;
+  msl_slot *slots;
+  msl_call *calls;
+  msl_plan *plans;
+} msl_frame;
+
+struct msl_interpreter {
+  const msl_model *model;
+  msl_options options;
+  msl_heap heap;
+  msl_pool *pool;
+  msl_frame *frames; /* parallel to the model's graphs */
+  msl_frame *main;
+  msl_block *blocks; /* room for planning the largest segment */
+  int32_t *block_order;
+  msl_buffer arena;
+  uint64_t total_bytes;
+  msl_error *error; /* of the call in progress */
+};
+
+static inline msl_frame *msl_frame_of(const msl_interpreter *self, const msl_graph *graph) {
+  return &self->frames[graph - self->model->graphs];
+}
+
+/* buffer.c: makes room for `bytes`, and keeps the first `kept` of what the buffer holds. */
+msl_status msl_reserve(msl_interpreter *self, msl_buffer *buffer, uint64_t bytes, uint64_t kept);
+/* Gives a value the shape and data of `source`. False if its declaration forbids that shape. */
+bool msl_bind(msl_frame *frame, int32_t index, const msl_value *source);
+bool msl_fits_declaration(const msl_value *value, const msl_value *declared);
+
+/* plan.c: plans a segment, unless its plan still holds. */
+msl_status msl_plan_segment(msl_interpreter *self, msl_frame *frame, int32_t index);
+uint64_t msl_scratch_bytes(const msl_call *call);
+
+/* execute.c */
+msl_status msl_run_frame(msl_interpreter *self, msl_frame *frame);
+msl_status msl_run_step(msl_interpreter *self, msl_frame *frame, int32_t index);
+msl_status msl_step_failed(msl_interpreter *self, msl_frame *frame, int32_t index,
+                           const char *cause);

@@ -1,0 +1,70 @@
+/* Gives each step its kernel, and packs constant weights once for all interpreters. */
+#include "control.h"
+#include "message.h"
+#include "model.h"
+#include "platform.h"
+
+bool msl_connect(msl_heap *heap, msl_node *node, const msl_step *step, void *values,
+                 size_t stride) {
+  if (!MSL_TAKE(heap, node->inputs, step->input_count + step->output_count)) return false;
+  node->outputs = node->inputs + step->input_count;
+  node->input_count = step->input_count;
+  node->attributes = (uint8_t *)step->attributes;
+  for (int32_t i = 0; i < step->input_count + step->output_count; i++) {
+    int32_t index = i < step->input_count ? step->inputs[i] : step->outputs[i - step->input_count];
+    if (index != MSL_NONE)
+      node->inputs[i].value = (void *)((uint8_t *)values + stride * (size_t)index);
+  }
+  return true;
+}
+
+static msl_status choose(const msl_isa *isa, msl_step *step, msl_node *node, msl_error *error) {
+  if (step->subgraphs[0]) {
+    if (msl_control_fits(step, node)) return MSL_OK;
+    return msl_fail(error, MSL_BAD_FILE, "%s '%s' does not match its subgraphs", step->op->name,
+                    step->source);
+  }
+  for (step->kernel = isa->kernels; step->kernel->name; step->kernel++) {
+    if (step->kernel->opcode == step->op->opcode && step->kernel->accepts(node)) return MSL_OK;
+  }
+  msl_fail(error, MSL_UNSUPPORTED, "%s '%s': no kernel takes", step->op->name, step->source);
+  for (int32_t i = 0; i < step->input_count; i++) {
+    if (node->inputs[i].value) msl_append(error, i ? ", %t" : " %t", node->inputs[i].value);
+  }
+  return MSL_UNSUPPORTED;
+}
+
+/* The first sweep chooses and measures. The second, with model->packed allocated, packs. */
+static msl_status sweep(msl_model *model, msl_heap *heap, uint64_t *bytes, msl_error *error) {
+  *bytes = 0;
+  for (msl_graph *graph = model->graphs; graph < model->graphs + model->graph_count; graph++) {
+    for (msl_step *step = graph->steps; step < graph->steps + graph->step_count; step++) {
+      msl_node node = {0};
+      if (!msl_connect(heap, &node, step, graph->values, sizeof *graph->values)) {
+        return msl_out_of_memory(error);
+      }
+      if (!model->packed) MSL_TRY(choose(model->isa, step, &node, error));
+      const msl_kernel *kernel = step->kernel;
+      if (!kernel || !kernel->pack || !node.inputs[kernel->packed_operand].value->data) continue;
+      if (model->packed) {
+        node.packed = step->packed = model->packed + *bytes;
+        kernel->pack(&node);
+      }
+      *bytes += msl_aligned((uint64_t)kernel->packed_bytes(&node));
+      if (*bytes > SIZE_MAX / 2) return msl_out_of_memory(error);
+    }
+  }
+  return MSL_OK;
+}
+
+msl_status msl_choose_kernels(msl_model *model, msl_error *error) {
+  msl_heap heap = {0};
+  uint64_t bytes;
+  msl_status status = sweep(model, &heap, &bytes, error);
+  if (status == MSL_OK) {
+    model->packed = msl_allocate((size_t)bytes);
+    status = model->packed ? sweep(model, &heap, &bytes, error) : msl_out_of_memory(error);
+  }
+  msl_heap_release(&heap);
+  return status;
+}

@@ -1,0 +1,90 @@
+/* A loaded model: everything that is the same for every interpreter and every shape. */
+#pragma once
+#include <stdbool.h>
+
+#include "flatbuffer.h"
+#include "heap.h"
+#include "tables.h"
+
+#define MSL_MAX_NESTING 16
+#define MSL_MAX_ELEMENTS ((int64_t)1 << 40)
+#define MSL_NONE (-1)
+
+typedef struct msl_graph msl_graph;
+
+typedef struct {
+  msl_value declared; /* -1 for dynamic sizes; only a constant has data */
+  bool is_defined;
+  bool decides_shapes; /* a plan depends on its elements */
+  bool in_arena;       /* else it is a constant, an input, a view, or has a buffer of its own */
+  int32_t producer;    /* a step, or MSL_NONE */
+  int32_t root;        /* the value that holds its bytes: itself, unless it is a view */
+  int32_t last_use;    /* of a root: the last step that reads it or a view of it */
+} msl_value_info;
+
+typedef struct {
+  const msl_operator *op;
+  const msl_kernel *kernel; /* NULL for If and Loop */
+  const char *source;
+  const int32_t *inputs, *outputs;
+  int32_t input_count, output_count;
+  msl_attribute *attributes;
+  msl_graph *subgraphs[2];
+  uint8_t *packed; /* NULL if there is nothing to pack, or if it changes from run to run */
+  bool is_early;   /* it only computes shapes, so it runs while they are planned */
+} msl_step;
+
+/* Steps whose shapes are all known before the first of them runs. */
+typedef struct {
+  int32_t first, stop;
+  int32_t *watched; /* the values from outside that its plan depends on */
+  int32_t watched_count;
+} msl_segment;
+
+typedef struct {
+  int32_t count;
+  int32_t *values;
+  msl_port *ports;
+} msl_ports;
+
+struct msl_graph {
+  const char *name;
+  int32_t value_count, step_count, segment_count, nesting;
+  msl_value_info *values;
+  msl_step *steps;
+  msl_segment *segments;
+  msl_ports inputs, outputs;
+  bool is_subgraph;
+};
+
+struct msl_model {
+  fb_buffer head;
+  const uint8_t *weights;
+  uint64_t weights_bytes;
+  size_t mapped_bytes;
+  const msl_isa *isa;
+  msl_heap heap;
+  msl_graph *graphs;
+  int32_t graph_count;
+  uint8_t *packed;
+};
+
+/* The stages of loading, in order. Subgraphs are decoded before the graph that holds them. */
+msl_status msl_decode_graph(msl_model *model, int32_t index, fb_table table, msl_error *error);
+msl_status msl_choose_kernels(msl_model *model, msl_error *error);
+msl_status msl_schedule(msl_heap *heap, msl_graph *graph, msl_error *error);
+
+/* Points a node at a step's attributes and at values, which lie `stride` bytes apart. */
+bool msl_connect(msl_heap *heap, msl_node *node, const msl_step *step, void *values, size_t stride);
+/* Sets value->size. False if a size is negative or the tensor is too large. */
+bool msl_count_elements(msl_value *value);
+
+static inline uint64_t msl_bytes_of(const msl_value *value) {
+  return (uint64_t)(value->size * value->element_bytes);
+}
+
+static inline uint64_t msl_aligned(uint64_t bytes) {
+  return (bytes + MSL_ALIGNMENT - 1) & ~(uint64_t)(MSL_ALIGNMENT - 1);
+}
+
+static inline bool msl_is_view(const msl_step *step) { return step->kernel && !step->kernel->run; }

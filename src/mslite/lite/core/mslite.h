@@ -1,0 +1,129 @@
+/* mslite: runs a converted model. Link with libmslite, -lm and -pthread.
+ *
+ * A model never changes once it is open, and any number of threads can share it. An interpreter
+ * belongs to one thread at a time. Structs only grow at their end: initialize them with {0}. */
+#ifndef MSLITE_H
+#define MSLITE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#if defined(__GNUC__)
+#define MSL_API __attribute__((visibility("default")))
+#else
+#define MSL_API
+#endif
+
+#define MSL_MAX_RANK 8
+
+typedef enum {
+  MSL_OK = 0,
+  MSL_BAD_FILE = 1,      /* missing, truncated, damaged, or no mslite model */
+  MSL_UNSUPPORTED = 2,   /* needs a newer release, or a kernel that this library lacks */
+  MSL_BAD_INPUT = 3,     /* a wrong argument, or inputs that do not fit the model */
+  MSL_OUT_OF_MEMORY = 4, /* the system refused, or memory_limit was reached */
+} msl_status;
+
+typedef enum {
+  MSL_FLOAT32 = 1,
+  MSL_FLOAT16 = 2,
+  MSL_FLOAT64 = 3,
+  MSL_BOOL = 4,
+  MSL_INT8 = 5,
+  MSL_INT16 = 6,
+  MSL_INT32 = 7,
+  MSL_INT64 = 8,
+  MSL_UINT8 = 9,
+  MSL_UINT16 = 10,
+  MSL_UINT32 = 11,
+  MSL_UINT64 = 12,
+} msl_dtype;
+
+/* A call that fails explains why here. Every `error` argument may be NULL. */
+typedef struct {
+  char message[1024];
+} msl_error;
+
+/* Dense, row-major, and aligned to its element size. */
+typedef struct {
+  const void *data;
+  int32_t dtype; /* an msl_dtype */
+  int32_t rank;
+  int64_t shape[MSL_MAX_RANK];
+} msl_tensor;
+
+/* An input or output. A size of -1 is dynamic, and may have a name (else ""). */
+typedef struct {
+  const char *name;
+  int32_t dtype;
+  int32_t rank;
+  int64_t shape[MSL_MAX_RANK];
+  const char *axis_names[MSL_MAX_RANK];
+} msl_port;
+
+typedef struct {
+  const char *graph;     /* which of the model's graphs to run; NULL for the first */
+  uint64_t memory_limit; /* the most bytes of tensors that are not weights; 0 for no limit */
+  int32_t threads;       /* the caller's included; 0 means 1 */
+  int32_t profile;       /* nonzero to time every layer */
+} msl_options;
+
+typedef struct {
+  uint64_t arena_bytes; /* the block that holds intermediate tensors and scratch */
+  uint64_t total_bytes; /* everything that counts against memory_limit */
+  int32_t can_grow;     /* nonzero if some shapes depend on the inputs' values */
+} msl_memory;
+
+/* One node of the graph. The totals cover every run since the interpreter was made. */
+typedef struct {
+  const char *name; /* in the model that this one was converted from */
+  const char *op;
+  const char *kernel;
+  double seconds;
+  double flops;
+} msl_layer;
+
+typedef struct msl_model msl_model;
+typedef struct msl_interpreter msl_interpreter;
+
+/* Maps and verifies a file, and packs its weights for this processor. */
+MSL_API msl_status msl_model_open(const char *path, msl_model **model, msl_error *error);
+/* The same for bytes that are aligned to 8, and that the caller keeps until the model is closed. */
+MSL_API msl_status msl_model_from_memory(const void *bytes, size_t size, msl_model **model,
+                                         msl_error *error);
+/* Close a model's interpreters first. */
+MSL_API void msl_model_close(msl_model *model);
+/* The instruction set that the model's kernels use. The variable MSLITE_ISA can lower it. */
+MSL_API const char *msl_model_isa(const msl_model *model);
+
+/* `options` may be NULL. */
+MSL_API msl_status msl_interpreter_open(const msl_model *model, const msl_options *options,
+                                        msl_interpreter **interpreter, msl_error *error);
+MSL_API void msl_interpreter_close(msl_interpreter *interpreter);
+
+/* Each gives NULL past the last. */
+MSL_API const msl_port *msl_input(const msl_interpreter *interpreter, size_t index);
+MSL_API const msl_port *msl_output(const msl_interpreter *interpreter, size_t index);
+
+/* Runs the model on inputs in its own order, which are read in place. Shapes may change from call
+ * to call. The outputs' data is valid until the next call, to which it may be passed as an input,
+ * and for as long as the inputs are. */
+MSL_API msl_status msl_run(msl_interpreter *interpreter, const msl_tensor *inputs,
+                           size_t input_count, msl_tensor *outputs, size_t output_count,
+                           msl_error *error);
+/* Plans and allocates for these inputs, as msl_run does when it meets new shapes. */
+MSL_API msl_status msl_prepare(msl_interpreter *interpreter, const msl_tensor *inputs,
+                               size_t input_count, msl_error *error);
+
+MSL_API void msl_memory_use(const msl_interpreter *interpreter, msl_memory *memory);
+/* Returns 0 past the last layer. Times are 0 without the `profile` option. */
+MSL_API int msl_profile(const msl_interpreter *interpreter, size_t index, msl_layer *layer);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,1 @@
+"""What kernels are written in: typed functions, pointers, structs and SIMD vectors."""

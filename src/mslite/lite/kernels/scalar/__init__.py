@@ -1,0 +1,1 @@
+"""Kernels that are compiled once, for the baseline instruction set."""

@@ -1,0 +1,207 @@
+"""Any convolution as a matrix product over the addresses of its input's pixels."""
+
+from typing import Annotated
+
+from mslite.ir.operators.linear import Conv
+from mslite.lite.kernels.abi import Fault, Node
+from mslite.lite.kernels.language.functions import inline, routine
+from mslite.lite.kernels.language.kernel import Kernel, Packing, attributes_of
+from mslite.lite.kernels.language.memory import (
+    Bytes,
+    FloatRows,
+    Floats,
+    Struct,
+    copy_bytes,
+    zero_bytes,
+)
+from mslite.lite.kernels.scalar.planning import last_size, size_between
+from mslite.lite.kernels.scalar.window import (
+    Geometry,
+    has_valid_window,
+    input_index,
+    plan_window,
+    split_line,
+)
+from mslite.lite.kernels.vector.gemm import (
+    Product,
+    list_rows,
+    multiply,
+    new_product,
+    pack_panels,
+    packed_floats,
+    start_product,
+)
+from mslite.lite.kernels.vector.linear import (
+    Blocks,
+    aim,
+    block_columns,
+    block_rows,
+    has_valid_ending,
+    plan_blocks,
+    plan_ending,
+)
+
+ConvAttributes = attributes_of(Conv)
+# With so few channels, a tap is too short a loop: a whole row of the window becomes one tap.
+_FEW_CHANNELS = 8
+
+
+class Indirect(Struct):
+    """A tap covers `span` neighbouring cells of the window, and `depth` floats."""
+
+    geometry: Annotated[Geometry, 1]
+    blocks: Annotated[Blocks, 1]
+    span: int
+    taps: int
+    depth: int
+    is_pointwise: bool
+
+
+@routine
+def accepts_conv(node: Node) -> bool:
+    op = ConvAttributes(node.attributes)
+    fits = has_valid_window(node) and node.inputs[1].rank == node.inputs[0].rank
+    return fits and op.groups > 0 and has_valid_ending(node, op.activation)
+
+
+@routine
+def plan_conv(node: Node, geometry: Geometry) -> int:
+    weight, y, groups = node.inputs[1], node.outputs[0], ConvAttributes(node.attributes).groups
+    fault = plan_window(node, geometry, weight.shape + 1, False)
+    if fault:
+        return fault
+    if geometry.channels != last_size(weight) * groups or weight.shape[0] % groups:
+        return Fault.CHANNELS
+    y.shape[y.rank - 1] = weight.shape[0]
+    return plan_ending(node)
+
+
+@inline
+def _group_matrix(node: Node) -> tuple[int, int]:
+    weight, groups = node.inputs[1], ConvAttributes(node.attributes).groups
+    return size_between(weight, 1, weight.rank), weight.shape[0] // groups
+
+
+@routine
+def packed_bytes(node: Node) -> int:
+    depth, filters = _group_matrix(node)
+    return 4 * ConvAttributes(node.attributes).groups * packed_floats(depth, filters)
+
+
+@routine
+def pack(node: Node) -> None:
+    depth, filters = _group_matrix(node)
+    for group in range(node.inputs[1].shape[0] // filters):
+        weight = Floats(node.inputs[1].data) + group * filters * depth
+        panels = Floats(node.packed) + group * packed_floats(depth, filters)
+        pack_panels(weight, depth, True, depth, filters, panels)
+
+
+@routine
+def plan(node: Node) -> int:
+    conv, groups = Indirect(node.state), ConvAttributes(node.attributes).groups
+    geometry, width, y = conv.geometry, conv.geometry.width, node.outputs[0]
+    fault = plan_conv(node, geometry)
+    if fault:
+        return fault
+    rows, (depth, filters) = size_between(y, 0, y.rank - 1), _group_matrix(node)
+    plan_blocks(node, conv.blocks, rows, depth, filters, groups)
+    few = groups == 1 and width.dilation == 1 and geometry.channels <= _FEW_CHANNELS
+    conv.span = width.cells if few else 1
+    conv.taps, conv.depth = geometry.cells // conv.span, conv.span * last_size(node.inputs[1])
+    conv.is_pointwise = geometry.cells == 1 and _is_dense(node)
+    entries = conv.taps * conv.blocks.block_rows
+    margins = entries if conv.span > 1 and width.before + width.after > 0 else 0
+    node.scratch_bytes = 8 * entries + 4 * conv.depth * (1 + margins)
+    return Fault.NONE
+
+
+@inline
+def _is_dense(node: Node) -> bool:
+    op = ConvAttributes(node.attributes)
+    for i in range(op.strides_count):
+        if op.strides[i] != 1 or op.pads[i] != 0 or op.pads[op.strides_count + i] != 0:
+            return False
+    return True
+
+
+@inline
+def _list_tap(
+    conv: Indirect,
+    line: Floats,
+    left: int,
+    count: int,
+    table: FloatRows,
+    zeros: Floats,
+    spare: Floats,
+) -> Floats:
+    """One tap of `count` neighbouring pixels. Returns what is left of `spare`, for margins."""
+    width, channels, span = conv.geometry.width, conv.geometry.channels, conv.span
+    size, stride = width.size, width.stride
+    for i in range(count):
+        if left >= 0 and left + span <= size:
+            table[i] = line + left * channels
+        elif span == 1:
+            table[i] = zeros
+        else:
+            start, stop = max(left, 0), min(left + span, size)
+            zero_bytes(spare, 4 * conv.depth)
+            inside = 4 * channels * max(stop - start, 0)
+            copy_bytes(spare + (start - left) * channels, line + start * channels, inside)
+            table[i] = spare
+            spare += conv.depth
+        left += stride
+    return spare
+
+
+@inline
+def _list_pixels(conv: Indirect, x: Floats, first: int, product: Product) -> None:
+    """Fill the product's table. The zeros that padding points at, then margins, follow it."""
+    geometry, rows = conv.geometry, product.rows
+    depth, height, width = geometry.depth, geometry.height, geometry.width
+    zeros = Floats(product.table + conv.taps * rows)
+    zero_bytes(zeros, 4 * conv.depth)
+    spare, row = zeros + conv.depth, 0
+    line, position = first // width.positions, first % width.positions
+    line_taps = width.cells if conv.span == 1 else 1
+    while row < rows:
+        count, table = min(width.positions - position, rows - row), product.table + row
+        image, at_depth, at_height = split_line(geometry, line)
+        for i in range(depth.cells):
+            for j in range(height.cells):
+                z, y = input_index(depth, at_depth, i), input_index(height, at_height, j)
+                start = ((image * depth.size + z) * height.size + y) * width.size
+                for cell in range(line_taps):
+                    if 0 <= z < depth.size and 0 <= y < height.size:
+                        source = x + start * geometry.channels
+                        left = input_index(width, position, cell)
+                        spare = _list_tap(conv, source, left, count, table, zeros, spare)
+                    else:
+                        for pixel in range(count):
+                            table[pixel] = zeros
+                    table += rows
+        row, line, position = row + count, line + 1, 0
+
+
+@routine
+def run(node: Node, task: int, scratch: Bytes) -> None:
+    conv, op, product = Indirect(node.state), ConvAttributes(node.attributes), new_product()
+    per_group, channels = conv.blocks.row_blocks * conv.blocks.column_blocks, conv.geometry.channels
+    group, block = task // per_group, task % per_group
+    row, rows = block_rows(conv.blocks, block)
+    column, columns = block_columns(conv.blocks, block)
+    depth, filters = conv.taps * conv.depth, conv.blocks.columns
+    start_product(product, FloatRows(scratch), conv.depth, columns)
+    product.low, product.high, product.activation = op.low, op.high, op.activation
+    x = Floats(node.inputs[0].data) + group * conv.depth
+    if conv.is_pointwise:
+        list_rows(product, x + row * channels, channels, rows)
+    else:
+        product.rows, product.taps = rows, conv.taps
+        _list_pixels(conv, x, row, product)
+    product.panels = Floats(node.packed) + (group * packed_floats(depth, filters) + column * depth)
+    aim(product, node, row, group * filters + column)
+    multiply(product)
+
+
+conv_indirect = Kernel(Conv, accepts_conv, plan, run, Indirect, Packing(1, packed_bytes, pack))

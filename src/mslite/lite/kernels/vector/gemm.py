@@ -1,0 +1,232 @@
+"""The matrix product behind MatMul, convolution and attention.
+
+The left operand is never copied: it is a table of row addresses, with one entry for each row and
+each tap, where a tap is one cell of a convolution's window. The right operand is packed in panels
+of `PANEL` columns, each stored row after row; the last panel is as narrow as whole vectors allow.
+"""
+
+import math
+
+from mslite.lite.kernels.language.functions import inline, routine
+from mslite.lite.kernels.language.isa import ISA
+from mslite.lite.kernels.language.memory import FloatRows, Floats, Struct, local
+from mslite.lite.kernels.language.simd import LANES, Vec, Vecs, fma, load, prefetch, splat, store
+from mslite.lite.kernels.scalar.planning import ceil_div, round_up
+from mslite.lite.kernels.vector.activations import activate
+from mslite.lite.kernels.vector.lanes import clamp, load_first, store_first
+from mslite.lite.kernels.vector.transpose import transpose_matrix
+
+# The tile's sums, one row of a panel and one broadcast element fill the register file.
+TILE_ROWS, TILE_VECTORS = 6, ISA.registers // 8
+PANEL = TILE_VECTORS * LANES
+# Deeper products go in slabs, so that a slab of each operand stays in cache.
+_SLAB_DEPTH = 384
+_LINE_FLOATS = 16
+_new_sums = local(Vecs, TILE_ROWS * TILE_VECTORS)
+_new_weights = local(Vecs, TILE_VECTORS)
+_new_rows = local(FloatRows, TILE_ROWS)
+
+
+class Product(Struct):
+    """`out = activation(clip(table @ panels + bias + residual))`; the last two may be null.
+
+    The address of tap `t` of row `r` is `table[t * rows + r]`, and `depth` floats lie there.
+    """
+
+    table: FloatRows
+    rows: int
+    taps: int
+    depth: int
+    panels: Floats
+    columns: int
+    out: Floats
+    out_stride: int
+    bias: Floats
+    residual: Floats
+    low: float
+    high: float
+    activation: int
+
+
+class Slab(Struct):
+    """The part of a product's depth that one pass over one panel covers."""
+
+    first_tap: int
+    taps: int
+    skip: int
+    depth: int
+    is_first: bool
+    is_last: bool
+    weights: Floats
+    column: int
+    width: int
+    ahead: Floats
+    ahead_step: int
+
+
+new_product = local(Product)
+_new_slab = local(Slab)
+
+
+@inline
+def packed_floats(depth: int, columns: int) -> int:
+    return depth * round_up(columns, LANES)
+
+
+@routine
+def pack_panels(
+    b: Floats, stride: int, transposed: bool, depth: int, columns: int, panels: Floats
+) -> None:
+    """Pack a matrix that is stored as [depth, columns], or transposed as [columns, depth]."""
+    for left in range(0, columns, PANEL):
+        used, panel = min(PANEL, columns - left), panels + left * depth
+        width = round_up(used, LANES)
+        if transposed:
+            transpose_matrix(b + left * stride, stride, used, depth, panel, width, width)
+            continue
+        for k in range(depth):
+            for j in range(0, used, LANES):
+                store(panel + (k * width + j), load_first(b + (k * stride + left + j), used - j))
+
+
+@inline
+def _load_part(row: Floats, j: int, vectors: int, width: int) -> Vec:
+    if j < vectors - 1:
+        return load(row + j * LANES)
+    return load_first(row + j * LANES, width - j * LANES)
+
+
+@inline
+def _tile(product: Product, slab: Slab, row: int, rows: int, vectors: int) -> None:
+    """`rows` and `vectors` are constants at every call, which keeps the sums in registers."""
+    sums, weights, sources = _new_sums(), _new_weights(), _new_rows()
+    stride, width = product.out_stride, slab.width
+    corner = row * stride + slab.column
+    for j in range(vectors):
+        start = splat(0.0)
+        if slab.is_first and product.bias:
+            start = _load_part(product.bias + slab.column, j, vectors, width)
+        for i in range(rows):
+            sums[i * vectors + j] = start
+    # The residual is read before anything is stored, so the result may overwrite it.
+    addend = product.residual if slab.is_first else product.out
+    if addend:
+        for i in range(rows):
+            for j in range(vectors):
+                sums[i * vectors + j] += _load_part(addend + corner + i * stride, j, vectors, width)
+
+    panel, ahead, ahead_step = slab.weights, slab.ahead, slab.ahead_step
+    for tap in range(slab.first_tap, slab.first_tap + slab.taps):
+        for i in range(rows):
+            sources[i] = product.table[tap * product.rows + row + i] + slab.skip
+        for k in range(slab.depth):
+            for j in range(vectors):
+                weights[j] = load(panel + j * LANES)
+            prefetch(ahead)
+            for i in range(rows):
+                x = splat(sources[i][k])
+                for j in range(vectors):
+                    sums[i * vectors + j] = fma(x, weights[j], sums[i * vectors + j])
+            panel += vectors * LANES
+            ahead += ahead_step
+    slab.ahead = ahead
+
+    low = splat(product.low if slab.is_last else -math.inf)
+    high = splat(product.high if slab.is_last else math.inf)
+    out = product.out + corner
+    for i in range(rows):
+        for j in range(vectors):
+            y, at = clamp(sums[i * vectors + j], low, high), out + (i * stride + j * LANES)
+            if j < vectors - 1:
+                store(at, y)
+            else:
+                store_first(at, y, width - j * LANES)
+
+
+@inline
+def _strip(product: Product, slab: Slab, vectors: int) -> None:
+    row = 0
+    while row < product.rows:
+        left = product.rows - row
+        if left >= TILE_ROWS:
+            rows = TILE_ROWS
+            _tile(product, slab, row, TILE_ROWS, vectors)
+        elif left >= 4:
+            rows = 4
+            _tile(product, slab, row, 4, vectors)
+        elif left >= 2:
+            rows = 2
+            _tile(product, slab, row, 2, vectors)
+        else:
+            rows = 1
+            _tile(product, slab, row, 1, vectors)
+        if slab.is_last and product.activation:
+            out = product.out + (row * product.out_stride + slab.column)
+            activate(product.activation, out, out, rows, slab.width, product.out_stride)
+        row += rows
+
+
+@routine
+def _multiply_panel(product: Product, slab: Slab) -> None:
+    if slab.width <= LANES:
+        _strip(product, slab, 1)
+    elif slab.width <= 2 * LANES or TILE_VECTORS == 2:
+        _strip(product, slab, 2)
+    elif slab.width <= 3 * LANES:
+        _strip(product, slab, 3)
+    else:
+        _strip(product, slab, TILE_VECTORS)
+
+
+@inline
+def _panel_row(product: Product, column: int, k: int) -> Floats:
+    width = min(PANEL, (product.columns - column + LANES - 1) & -LANES)
+    return product.panels + (column * product.taps * product.depth + k * width)
+
+
+@inline
+def _multiply_slab(product: Product, slab: Slab) -> None:
+    k, slab_depth = slab.first_tap * product.depth + slab.skip, slab.taps * slab.depth
+    slab.is_first, slab.is_last = k == 0, k + slab_depth == product.taps * product.depth
+    # Weights come from memory. Each tile fetches its share of the next panel, at an even pace.
+    slab.ahead_step = min(ceil_div(PANEL, ceil_div(product.rows, TILE_ROWS)), _LINE_FLOATS)
+    for column in range(0, product.columns, PANEL):
+        slab.column, slab.width = column, min(PANEL, product.columns - column)
+        slab.weights = _panel_row(product, column, k)
+        if column + PANEL < product.columns:
+            slab.ahead = _panel_row(product, column + PANEL, k)
+        else:
+            slab.ahead = _panel_row(product, 0, k + slab_depth)
+        _multiply_panel(product, slab)
+
+
+@routine
+def multiply(product: Product) -> None:
+    slab, depth = _new_slab(), max(product.depth, 1)
+    depth_step = ceil_div(depth, ceil_div(depth, _SLAB_DEPTH))
+    tap_step = ceil_div(product.taps, ceil_div(product.taps, max(_SLAB_DEPTH // depth, 1)))
+    slab.first_tap = 0
+    while slab.first_tap < product.taps:
+        slab.taps, slab.skip = min(tap_step, product.taps - slab.first_tap), 0
+        while slab.skip < depth:
+            slab.depth = min(depth_step, product.depth - slab.skip)
+            _multiply_slab(product, slab)
+            slab.skip += depth_step
+        slab.first_tap += tap_step
+
+
+@routine
+def start_product(product: Product, table: FloatRows, depth: int, columns: int) -> None:
+    """A product of one tap, with a dense result and no ending."""
+    product.table, product.taps, product.depth = table, 1, depth
+    product.columns = product.out_stride = columns
+    product.bias = product.residual = Floats(0)
+    product.low, product.high, product.activation = -math.inf, math.inf, 0
+
+
+@inline
+def list_rows(product: Product, first: Floats, stride: int, rows: int) -> None:
+    product.rows = rows
+    table = product.table
+    for row in range(rows):
+        table[row] = first + row * stride
