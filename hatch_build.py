@@ -11,7 +11,7 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 
-class RuntimeHook(BuildHookInterface[Any, Any]):
+class RuntimeHook(BuildHookInterface):  # type: ignore[type-arg]
     def dependencies(self) -> list[str]:
         return [] if shutil.which(os.environ.get("CC", "cc").split()[0]) else ["ziglang"]
 

@@ -65,10 +65,8 @@ def main() -> None:
         for name in arguments.names:
             ours, theirs = compare(arguments.folder / f"{name}.onnx", threads, arguments.turns)
             ratios.append(theirs / ours)
-            print(
-                f"| {name} | {threads} | {1e3 * ours:.2f} | {1e3 * theirs:.2f} | {ratios[-1]:.2f} |",
-                flush=True,
-            )
+            cells = (f"{number:.2f}" for number in (1e3 * ours, 1e3 * theirs, ratios[-1]))
+            print(f"| {name} | {threads} | {' | '.join(cells)} |", flush=True)
         print(
             f"| **geometric mean** | {threads} | | | **{statistics.geometric_mean(ratios):.2f}** |"
         )

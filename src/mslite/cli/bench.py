@@ -57,9 +57,8 @@ def bench(
         return
     if settings["profile"]:
         _print_layers(facts["layers"])
-    say(
-        f"{len(times)} runs of {shapes_text(facts['input_shapes'])}; threads: {facts['threads']}, {facts['isa']}"
-    )
+    machine = f"threads: {interpreter.threads}, instruction set: {facts['isa']}"
+    say(f"{len(times)} runs of {shapes_text(facts['input_shapes'])}; {machine}")
     say("  ".join(f"{name} {ms:.3f} ms" for name, ms in facts["latency_ms"].items()))
 
 

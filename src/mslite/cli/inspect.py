@@ -36,9 +36,8 @@ def inspect(model: str, shapes: options.Shapes, as_json: bool, **settings: Any) 
         say()
     print_table(["Operator", "Count>"], facts["operators"].items())
     say()
-    say(
-        f"File: {size_text(facts['file_bytes'])}, of which weights: {size_text(facts['weight_bytes'])}"
-    )
+    say(f"File: {size_text(facts['file_bytes'])}")
+    say(f"Weights: {size_text(facts['weight_bytes'])}")
     if facts["arena_bytes"] is None:
         say("Arena: give --input-shape to see its size")
     else:

@@ -1,4 +1,4 @@
-"""Results go to standard output, and remarks to standard error. Names in a model stay plain text."""
+"""Results go to standard output, and remarks to standard error. A model's names stay text."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence

@@ -15,7 +15,7 @@ Operand: TypeAlias = "Pattern | str | float"
 
 @dataclass(frozen=True)
 class Pattern:
-    """`match` yields every way to extend the bindings. `roots` are the operators it can start at."""
+    """`match` yields every way to extend the bindings. It starts at one of `roots`."""
 
     match: Callable[[Value, Bindings], Iterator[Bindings]]
     roots: tuple[type[Operator], ...] = ()

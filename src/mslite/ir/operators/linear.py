@@ -76,7 +76,7 @@ class MatMul(Linear, opcode=18):
 
 
 class Conv(Linear, Window, opcode=19):
-    """Convolution of [batch, *spatial, channels] by weights [filters, *window, channels / groups]."""
+    """Convolves [batch, *spatial, channels] by weights [filters, *window, channels / groups]."""
 
     groups: int = 1
 

@@ -99,7 +99,7 @@ class Expand(Operator, opcode=5):
 
 
 class Slice(Operator, opcode=6):
-    """`x[start:stop:step]` along each of `axes`. Bounds count from the end if negative, and clamp."""
+    """`x[start:stop:step]` along each of `axes`. Negative bounds count from the end; all clamp."""
 
     axes: tuple[int, ...]
     shape_operands = (1, 2, 3)
@@ -118,9 +118,9 @@ class Slice(Operator, opcode=6):
             require(step != 0, "a step is 0")
             sizes[axis] = _slice_length(sizes[axis], start, stop, step)
         result = x.with_shape(sizes)
-        if x.contents is not None and result.is_trackable:
-            if all(vector.known_integers() is not None for vector in (starts, stops, steps)):
-                return result.holding(self.reference(x.elements(), *map(np.array, bounds)))
+        is_static = all(isinstance(bound, int) for listed in bounds for bound in listed)
+        if is_static and x.contents is not None and result.is_trackable:
+            return result.holding(self.reference(x.elements(), *map(np.array, bounds)))
         return result
 
     def reference(self, x: Array, starts: Array, stops: Array, steps: Array) -> Array:

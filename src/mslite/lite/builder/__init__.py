@@ -1,1 +1,1 @@
-"""Compiles the kernels and the C core into one library. Runs at install time, never at inference."""
+"""Compiles the kernels and the C core into one library. It never runs at inference."""

@@ -1,4 +1,4 @@
-"""Brings the kernels' object files up to date: in parallel, and cached by their sources' content."""
+"""Brings the kernels' object files up to date: in parallel, and cached by content."""
 
 import ast
 import hashlib

@@ -1,4 +1,4 @@
-"""`Vec`, one register of float32 lanes. A scalar stands for a vector of copies wherever one fits."""
+"""`Vec`, one register of float32 lanes. A scalar stands for copies of itself wherever one fits."""
 
 import operator
 from collections.abc import Callable

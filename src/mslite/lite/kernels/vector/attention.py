@@ -79,7 +79,7 @@ def plan(node: Node) -> int:
     for index in range(4 if mask else 3):
         x, axis = node.inputs[index], 1 if index == _MASK else axes[index]
         sizes[0], sizes[1] = x.shape[0], x.shape[axis]
-        sizes[2] = 1 if index == _K or index == _V else x.shape[3 - axis]
+        sizes[2] = 1 if index in (_K, _V) else x.shape[3 - axis]
         if not broadcast_into(walk, sizes, 3, unused):
             return Fault.BROADCAST
         _describe(x, axis, heads.strides + 3 * index)

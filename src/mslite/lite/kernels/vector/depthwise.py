@@ -1,4 +1,4 @@
-"""Depthwise convolution in one or two dimensions: a vector of channels, several pixels at a time."""
+"""Depthwise convolution along one or two axes: a vector of channels, several pixels at a time."""
 
 from mslite.ir.operators.linear import Conv
 from mslite.lite.kernels.abi import Node

@@ -23,27 +23,8 @@ from mslite.lite.kernels.vector.activations import activate, erf, exp, is_activa
 from mslite.lite.kernels.vector.lanes import load_first, maximum, minimum, store_first
 
 _BLOCK = 1024
-_VECTORIZED = tuple(
-    int(Opcode[name])
-    for name in [
-        "Add",
-        "Sub",
-        "Mul",
-        "Div",
-        "Min",
-        "Max",
-        "Equal",
-        "Less",
-        "LessEqual",
-        "And",
-        "Or",
-        "Xor",
-        "Abs",
-        "Sqrt",
-        "Exp",
-        "Erf",
-    ]
-)
+_VECTORIZED_NAMES = "Add Sub Mul Div Min Max Equal Less LessEqual And Or Xor Abs Sqrt Exp Erf"
+_VECTORIZED = tuple(int(Opcode[name]) for name in _VECTORIZED_NAMES.split())
 _new_registers = local(FloatRows, MAX_PROGRAM_INPUTS + MAX_PROGRAM_STEPS)
 _new_periods = local(Ints, MAX_PROGRAM_INPUTS)
 
