@@ -134,7 +134,7 @@ def describe_kernels(source: ModuleType) -> list[dict[str, Any]]:
             "name": name,
             "opcode": kernel.op.opcode,
             "priority": kernel.priority,
-            "state_bytes": kernel.state.size if kernel.state else 0,
+            "state_bytes": kernel.state.size_bytes if kernel.state else 0,
             "packed_operand": kernel.packing.operand if kernel.packing else 0,
             "accepts": symbol(kernel.accepts),
             "plan": symbol(kernel.plan),

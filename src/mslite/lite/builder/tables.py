@@ -78,7 +78,7 @@ def _struct(name: str, struct: Any) -> Iterator[str]:
     yield "typedef struct {"
     yield from (f"  {_member(member, field)};" for member, field in struct.fields.items())
     yield f"}} {name};"
-    yield f'_Static_assert(sizeof({name}) == {struct.size}, "the kernels expect this layout");'
+    yield f'_Static_assert(sizeof({name}) == {struct.size_bytes}, "the kernels expect this layout");'
 
 
 def _member(name: str, field: Field) -> str:
@@ -90,6 +90,7 @@ def _member(name: str, field: Field) -> str:
 
 def _operators() -> Iterator[str]:
     rows = []
+    op: Any
     for opcode, op in sorted(OPERATORS.items()):
         kinds = {
             name: "GRAPH"

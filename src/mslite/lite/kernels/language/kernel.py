@@ -6,12 +6,15 @@ from enum import IntEnum
 from functools import cache
 from typing import Any
 
-from mslite.ir import operators as _operators  # noqa: F401  (fills OPERATORS)
 from mslite.ir.operator import OPERATORS, Operator, attribute_types
+from mslite.ir.operators.pointwise import Pointwise
 from mslite.lite.kernels.abi import Node
 from mslite.lite.kernels.language.memory import Bytes, Ints, Struct
 
-Opcode: Any = IntEnum("Opcode", {op.__name__: opcode for opcode, op in OPERATORS.items()})  # type: ignore[misc]
+# The pointwise functions, whose opcodes appear in programs and as activations.
+_FUNCTIONS = {op.__name__: code for code, op in OPERATORS.items() if issubclass(op, Pointwise)}
+_enumerate: Any = IntEnum
+Opcode = _enumerate("Opcode", _FUNCTIONS)
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ class Kernel:
 
 
 @cache
-def attributes_of(op: type[Operator]) -> Any:
+def attributes_of(op: type) -> Any:
     """The struct at `node.attributes`. Each field `x` has an `x_count` beside it."""
     fields: dict[str, Any] = {}
     for name, kind in attribute_types(op).items():

@@ -53,7 +53,7 @@ BYTE = ir.IntType(8)
 WORD_BYTES = 8
 
 
-class _AddressType(types.Type):  # type: ignore[misc]
+class _AddressType(types.Type):
     def __init__(self, python: Any) -> None:
         self.python = python
         super().__init__(f"{python.__module__}.{python.__name__}")
@@ -118,17 +118,19 @@ class Struct(Address):
     """Fields of 64 bits each. `Annotated[Ints, 3]` or `Annotated[Other, 1]` lies inline."""
 
     fields: ClassVar[dict[str, Field]]
-    size: ClassVar[int]
+    size_bytes: ClassVar[int]
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        cls.fields, cls.size = {}, 0
+        cls.fields, cls.size_bytes = {}, 0
         for name, hint in get_type_hints(cls, include_extras=True).items():
             if get_origin(hint) is ClassVar:
                 continue
             kind, count = get_args(hint) if get_origin(hint) is Annotated else (hint, None)
-            cls.fields[name] = Field(kind, cls.size, count)
-            cls.size += (count or 1) * (kind.size if count and is_struct(kind) else WORD_BYTES)
+            cls.fields[name] = Field(kind, cls.size_bytes, count)
+            cls.size_bytes += (count or 1) * (
+                kind.size_bytes if count and is_struct(kind) else WORD_BYTES
+            )
 
 
 def is_struct(kind: type) -> bool:
@@ -178,7 +180,7 @@ def local(kind: type[A], count: int = 1) -> Callable[[], A]:
     def reserve() -> Any:
         described: Any = kind
         if is_struct(kind):
-            slots = ir.ArrayType(I64, described.size // WORD_BYTES)
+            slots = ir.ArrayType(I64, described.size_bytes // WORD_BYTES)
         else:
             slots = ir.ArrayType(cpu_target.target_context.get_value_type(described.stored), count)
         with builder().goto_entry_block():
@@ -261,7 +263,7 @@ for _test, _compare in (bool, cgutils.is_not_null), (operator.not_, cgutils.is_n
 
 
 @infer_getattr
-class _Fields(AttributeTemplate):  # type: ignore[misc]
+class _Fields(AttributeTemplate):
     key = _AddressType
 
     def generic_resolve(self, struct: Any, name: str) -> Any:
@@ -269,14 +271,14 @@ class _Fields(AttributeTemplate):  # type: ignore[misc]
         return field and machine_type(field.annotation)
 
 
-@lower_getattr_generic(_AddressType)  # type: ignore[untyped-decorator]
+@lower_getattr_generic(_AddressType)
 def _get_field(context: Any, build: Any, struct: Any, value: Any, name: str) -> Any:
     field = struct.python.fields[name]
     address, kind = build.gep(value, [I64(field.offset)]), machine_type(field.annotation)
     return address if field.inline_count else _load(context, build, address, _stored(kind), kind)
 
 
-@lower_setattr_generic(_AddressType)  # type: ignore[untyped-decorator]
+@lower_setattr_generic(_AddressType)
 def _set_field(context: Any, build: Any, signature: Any, values: Any, name: str) -> None:
     field = signature.args[0].python.fields[name]
     address, kind = build.gep(values[0], [I64(field.offset)]), machine_type(field.annotation)

@@ -38,7 +38,7 @@ class Vec:
     __gt__: Callable[["Vec", "Vec | float"], Mask]
 
 
-class _RegisterType(types.Type):  # type: ignore[misc]
+class _RegisterType(types.Type):
     def __init__(self, name: str, llvm: Any) -> None:
         self.llvm = llvm
         super().__init__(name)

@@ -5,7 +5,6 @@ from typing import Annotated
 import numpy as np
 
 from mslite._dtypes import MAX_RANK, DType
-from mslite.ir.operator import OPERATORS
 from mslite.ir.operators.elementwise import (
     MAX_PROGRAM_INPUTS,
     MAX_PROGRAM_STEPS,
@@ -28,7 +27,7 @@ from mslite.lite.kernels.scalar.walk import (
 )
 
 ElementwiseAttributes = attributes_of(Elementwise)
-_LAST_OPCODE = max(OPERATORS)
+_LAST_OPCODE = int(max(Opcode))
 _BLOCK = 64
 
 

@@ -35,7 +35,7 @@ class Geometry(Struct):
     lines: int
 
 
-_AXIS_WORDS = Axis.size // 8
+_AXIS_WORDS = Axis.size_bytes // 8
 
 
 @inline
