@@ -21,7 +21,7 @@ def convert(
     input_shape: Mapping[str, Sequence[int]] | None = None,
     verify: bool = True,
 ) -> Model:
-    """Convert an ONNX model, given as a path, bytes or an `onnx.ModelProto`.
+    """Convert an ONNX, TFLite or MindIR model, given as a path, bytes or an `onnx.ModelProto`.
 
     `input_shape` fixes dynamic sizes by input name; a size of -1 stays as it is. With `verify`,
     a result that does not answer as its source does raises `mslite.CheckError`.
@@ -38,10 +38,14 @@ def convert_and_report(
     source: Source, shapes: Mapping[str, Sequence[int]], verify: bool
 ) -> tuple[Model, Verdict]:
     shapes = _checked_shapes(shapes)
-    original, origin = import_model(source, shapes)
+    originals, origin = import_model(source, shapes)
     manifest = {"mslite": mslite.__version__, "source": origin, "options": {"input_shape": shapes}}
-    model = Model._adopt(write_model([optimize(original)], manifest))
-    return model, check(original, model) if verify else Verdict(skipped="it was turned off")
+    model = Model._adopt(write_model(list(map(optimize, originals)), manifest))
+    if not verify:
+        return model, Verdict(skipped="it was turned off")
+    verdicts = [check(original, model) for original in originals]
+    # The least assuring verdict stands for the file.
+    return model, max(verdicts, key=lambda verdict: (bool(verdict.skipped), verdict.error))
 
 
 def optimize(graph: Graph) -> Graph:

@@ -2,68 +2,97 @@
 
 import hashlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import onnx
 from google.protobuf.message import DecodeError
 
 from mslite._files import PathLike, reading
+from mslite.converter.input_shapes import Shapes
 from mslite.converter.onnx import import_onnx
 from mslite.errors import Error
-from mslite.ir.file.container import is_msl
+from mslite.ir.file.container import IDENTIFIER
 from mslite.ir.graph import Graph
 
 Source: TypeAlias = PathLike | bytes | onnx.ModelProto
 
-# The first bytes of files that people mistake for a model that can be converted.
+
+class _Format(NamedTuple):
+    """`read` takes the content, the folder of external weights and the user's input shapes.
+
+    It gives graphs with distinct names, the default one first.
+    """
+
+    name: str
+    matches: Callable[[bytes], bool]
+    read: Callable[[bytes, Path | None, Shapes], list[Graph]]
+
+
+# ONNX has no mark of its own, so it is whatever none of these matches.
+_FORMATS: tuple[_Format, ...] = ()
+
+_EXPORT = "give a model that was exported to ONNX, TFLite or MindIR"
+_CONVERT_SOURCE = "convert the MindIR, ONNX or TFLite file that it was made from"
+# The marks of files that people mistake for a model that can be converted.
 _FOREIGN = (
-    (4, b"TFL3", "a TFLite model"),
-    (0, b"PK\x03\x04", "a zip archive, such as a PyTorch checkpoint"),
-    (0, b"\x89HDF", "an HDF5 file, such as a Keras model"),
-    (0, b"\x93NUMPY", "a NumPy array"),
-    (0, b"version https://git-lfs", "a Git LFS pointer to the real file"),
+    (8, IDENTIFIER, "already converted", "run it as it is, or convert its source"),
+    (4, b"MSL1", "a MindSpore Lite .ms model", _CONVERT_SOURCE),
+    (4, b"MSL2", "a MindSpore Lite .ms model", _CONVERT_SOURCE),
+    (0, b"PK\x03\x04", "a zip archive, such as a PyTorch checkpoint", _EXPORT),
+    (0, b"\x89HDF", "an HDF5 file, such as a Keras model", _EXPORT),
+    (0, b"\x93NUMPY", "a NumPy array", _EXPORT),
+    (0, b"version https://git-lfs", "a Git LFS pointer to the real file", "run 'git lfs pull'"),
 )
 
 
-def import_model(
-    source: Source, shapes: Mapping[str, Sequence[int]]
-) -> tuple[Graph, dict[str, str]]:
-    """The unoptimized graph, and what the manifest records of its source."""
-    label, folder = "the model", None
+def import_model(source: Source, shapes: Shapes) -> tuple[list[Graph], dict[str, str]]:
+    """The unoptimized graphs, and what the manifest records of their source."""
     if isinstance(source, onnx.ModelProto):
-        model, content = source, source.SerializeToString(deterministic=True)
-    else:
-        if isinstance(source, str | os.PathLike):
-            label, folder = f"'{source}'", Path(source).parent
-            with reading(source) as file:
-                content = file.read()
-        elif isinstance(source, bytes):
-            content = source
-        else:
-            raise Error(
-                f"a model is a path, bytes or an onnx.ModelProto, not {type(source).__name__}"
-            )
-        model = _parse_onnx(content, label)
+        graphs = _import_onnx(source, "the model", None, shapes)
+        return graphs, _origin("onnx", source.SerializeToString(deterministic=True))
+    if isinstance(source, bytes):
+        return _import_content(source, "the model", None, shapes)
+    if isinstance(source, str | os.PathLike):
+        with reading(source) as file:
+            content = file.read()
+        return _import_content(content, f"'{source}'", Path(source).parent, shapes)
+    raise Error(f"a model is a path, bytes or an onnx.ModelProto, not {type(source).__name__}")
+
+
+def _import_content(
+    content: bytes, label: str, folder: Path | None, shapes: Shapes
+) -> tuple[list[Graph], dict[str, str]]:
+    if not content:
+        raise Error(f"{label} is empty")
+    for known in _FORMATS:
+        if known.matches(content):
+            return known.read(content, folder, shapes), _origin(known.name, content)
+    for offset, mark, kind, remedy in _FOREIGN:
+        if content.startswith(mark, offset):
+            raise Error(f"{label} is {kind}", remedy)
+    graphs = _import_onnx(_parse_onnx(content, label), label, folder, shapes)
+    return graphs, _origin("onnx", content)
+
+
+def _origin(format_name: str, content: bytes) -> dict[str, str]:
+    return {"format": format_name, "sha256": hashlib.sha256(content).hexdigest()}
+
+
+def _import_onnx(
+    model: onnx.ModelProto, label: str, folder: Path | None, shapes: Shapes
+) -> list[Graph]:
     if not model.graph.output:
         raise Error(f"{label} has no outputs")
-    origin = {"format": "onnx", "sha256": hashlib.sha256(content).hexdigest()}
-    return import_onnx(model, folder, shapes), origin
+    return [import_onnx(model, folder, shapes)]
 
 
 def _parse_onnx(content: bytes, label: str) -> onnx.ModelProto:
-    if not content:
-        raise Error(f"{label} is empty")
-    if is_msl(content):
-        raise Error(f"{label} is already converted", "run it as it is, or convert its source")
-    for offset, magic, kind in _FOREIGN:
-        if content.startswith(magic, offset):
-            raise Error(f"{label} is {kind}", "give a model that was exported to ONNX")
     try:
         model = onnx.ModelProto.FromString(content)
     except (DecodeError, UnicodeDecodeError, RecursionError):
         model = onnx.ModelProto()
     if not model.HasField("graph") or not model.opset_import:
-        raise Error(f"{label} is not an ONNX model, or is truncated or damaged")
+        raise Error(f"{label} is not an ONNX, TFLite or MindIR model, or is truncated or damaged")
     return model

@@ -80,7 +80,7 @@ def relative_error(found: Array, expected: Array) -> float:
 
 
 def _run(model: Model, graph: Graph, inputs: Sequence[Array]) -> list[Array]:
-    with Interpreter(model) as interpreter:
+    with Interpreter(model, graph=graph.name) as interpreter:
         outputs = interpreter.run({p.name: x for p, x in zip(graph.inputs, inputs, strict=True)})
     return [outputs[port.name] for port in graph.outputs]
 

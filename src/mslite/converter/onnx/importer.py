@@ -1,12 +1,12 @@
 """An ONNX model to a graph, with nothing optimized."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import onnx
 
 from mslite._dtypes import MAX_RANK
+from mslite.converter.missing import refuse_missing
 from mslite.converter.onnx.node import IMPORTERS
 from mslite.converter.onnx.scope import ModelFacts, Scope, source_name
 from mslite.converter.onnx.tensors import computed_dtype, declared_dtype
@@ -64,14 +64,12 @@ def _all_nodes(graph: onnx.GraphProto, depth: int = 0) -> Iterator[onnx.NodeProt
 
 
 def _check_supported(graph: onnx.GraphProto) -> None:
-    missing = defaultdict(list)
-    for node in _all_nodes(graph):
-        name = node.op_type if node.domain in _DEFAULT_DOMAIN else f"{node.domain}.{node.op_type}"
-        if name not in IMPORTERS:
-            missing[name].append(source_name(node))
-    if missing:
-        lines = (f"\n  {op} ({len(at)}x, first at '{at[0]}')" for op, at in sorted(missing.items()))
-        raise Error(f"the model uses operators that are not supported:{''.join(lines)}")
+    uses = ((_operator_name(node), source_name(node)) for node in _all_nodes(graph))
+    refuse_missing(use for use in uses if use[0] not in IMPORTERS)
+
+
+def _operator_name(node: onnx.NodeProto) -> str:
+    return str(node.op_type if node.domain in _DEFAULT_DOMAIN else f"{node.domain}.{node.op_type}")
 
 
 def _input_type(info: onnx.ValueInfoProto, fixed: Sequence[int] | None) -> TensorType:
