@@ -29,9 +29,11 @@ class Builder:
         self._origins: dict[Atom, tuple[Value, int]] = {}
         self._measured: dict[Dim, Value] = {}
 
-    def input(self, name: str, of: TensorType, axis_names: tuple[str, ...] = ()) -> Value:
+    def input(
+        self, name: str, of: TensorType, axis_names: tuple[str, ...] = (), state: str = ""
+    ) -> Value:
         value = Value(of, name)
-        self._inputs.append(Port(name, value, axis_names))
+        self._inputs.append(Port(name, value, axis_names, state))
         self._note_origins(value)
         return value
 

@@ -53,11 +53,15 @@ class Node:
 
 @dataclass(frozen=True)
 class Port:
-    """An input or output as users see it. `axis_names` label its dynamic axes, and bind nothing."""
+    """An input or output as users see it. `axis_names` label its dynamic axes, and bind nothing.
+
+    An input's `state` names the output that feeds it on the next call. Callers see neither.
+    """
 
     name: str
     value: Value
     axis_names: tuple[str, ...] = ()
+    state: str = ""
 
 
 @dataclass(eq=False, repr=False)

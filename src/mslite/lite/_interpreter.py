@@ -18,6 +18,7 @@ from mslite.errors import Error
 from mslite.lite import _native
 from mslite.lite._inputs import as_input, quoted, wrong_names
 from mslite.lite._model import Model
+from mslite.lite._stopper import Stopper
 
 # Past this many threads, most models that suit a device gain nothing.
 _MAX_DEFAULT_THREADS = 8
@@ -74,7 +75,8 @@ class Interpreter:
         self._library, self._message = _native.library(), _native.Message()
         self._handle, self._lock = ctypes.c_void_p(), threading.Lock()
         name = None if graph is None else str(graph).encode(errors="replace")
-        options = _native.Options(name, limit, self.threads, bool(profile))
+        self._stopper = Stopper()
+        options = _native.Options(name, limit, self.threads, bool(profile), self._stopper.callback)
         if self._library.msl_interpreter_open(
             self.model._handle, options, self._handle, self._message
         ):
@@ -83,6 +85,7 @@ class Interpreter:
         self._release.atexit = False
         self.inputs = self._ports(self._library.msl_input)
         self.outputs = self._ports(self._library.msl_output)
+        self._states = self._ports(self._library.msl_state)
         self._input_dtypes = {port.name: port.dtype for port in self.inputs}
         self._given = (_native.Tensor * len(self.inputs))()
         self._results = (_native.Tensor * len(self.outputs))()
@@ -94,11 +97,39 @@ class Interpreter:
         arrays = self._arrays(inputs)
         with self._lock:
             self._call(self._library.msl_run, arrays, self._results, len(self._results))
-            outputs = {}
-            for port, tensor in zip(self.outputs, self._results, strict=True):
-                output = outputs[port.name] = np.empty(tensor.shape[: tensor.rank], port.dtype)
-                ctypes.memmove(output.ctypes.data, tensor.data, output.nbytes)
-            return outputs
+            results = zip(self.outputs, self._results, strict=True)
+            return {port.name: _copy_of(tensor, port) for port, tensor in results}
+
+    def cancel(self) -> None:
+        """From another thread: make the run in progress raise `mslite.Error`."""
+        self._stopper.reason = Error("the run was cancelled")
+
+    @property
+    def state(self) -> dict[str, NDArray[Any]]:
+        """Copies of the streaming states that have started, by their input's name."""
+        copies, tensor = {}, _native.Tensor()
+        with self._lock:
+            for index, port in enumerate(self._states):
+                self._library.msl_get_state(self._open_handle(), index, tensor)
+                if tensor.data:
+                    copies[port.name] = _copy_of(tensor, port)
+        return copies
+
+    def reset(self, state: Mapping[str, ArrayLike] | None = None) -> None:
+        """Start the streaming states again: from zeros, or from those that `state` gives."""
+        given, names = state or {}, [port.name for port in self._states]
+        if unknown := [name for name in given if name not in names]:
+            raise Error(f"the model has no state {quoted(unknown)}; its states: {quoted(names)}")
+        with self._lock:
+            for index, port in enumerate(self._states):
+                tensor = None
+                if port.name in given:
+                    array = as_input(port.name, given[port.name], port.dtype)
+                    tensor = _native.Tensor(
+                        array.ctypes.data, DType.of(port.dtype), array.ndim, array.shape
+                    )
+                if self._library.msl_set_state(self._open_handle(), index, tensor, self._message):
+                    raise Error(str(self._message))
 
     def prepare(self, inputs: Mapping[str, ArrayLike]) -> None:
         """Plan and allocate for inputs like these now, and not in the first `run`."""
@@ -165,8 +196,15 @@ class Interpreter:
     ) -> None:
         for tensor, array in zip(self._given, arrays, strict=True):
             tensor.data, tensor.rank, tensor.shape = array.ctypes.data, array.ndim, array.shape
+        self._stopper.reason = None
         if function(self._open_handle(), self._given, len(arrays), *more, self._message):
-            raise Error(str(self._message))
+            raise self._stopper.reason or Error(str(self._message))
+
+
+def _copy_of(tensor: _native.Tensor, port: Port) -> NDArray[Any]:
+    array = np.empty(tensor.shape[: tensor.rank], port.dtype)
+    ctypes.memmove(array.ctypes.data, tensor.data, array.nbytes)
+    return array
 
 
 def _close(handle: ctypes.c_void_p, model: Model) -> None:

@@ -48,12 +48,17 @@ class Port(ctypes.Structure):
     )
 
 
+ShouldStop = ctypes.CFUNCTYPE(c_int, c_void_p)
+
+
 class Options(ctypes.Structure):
     _fields_ = (
         ("graph", c_char_p),
         ("memory_limit", c_uint64),
         ("threads", c_int32),
         ("profile", c_int32),
+        ("should_stop", ShouldStop),
+        ("context", c_void_p),
     )
 
 
@@ -80,6 +85,9 @@ _SIGNATURES = {
     "msl_interpreter_close": (None, _HANDLE),
     "msl_input": (POINTER(Port), _HANDLE, c_size_t),
     "msl_output": (POINTER(Port), _HANDLE, c_size_t),
+    "msl_state": (POINTER(Port), _HANDLE, c_size_t),
+    "msl_get_state": (None, _HANDLE, c_size_t, _TENSORS),
+    "msl_set_state": (c_int, _HANDLE, c_size_t, _TENSORS, _MESSAGE),
     "msl_run": (c_int, _HANDLE, _TENSORS, c_size_t, _TENSORS, c_size_t, _MESSAGE),
     "msl_prepare": (c_int, _HANDLE, _TENSORS, c_size_t, _MESSAGE),
     "msl_memory_use": (None, _HANDLE, POINTER(Memory)),

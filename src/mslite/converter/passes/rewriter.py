@@ -111,7 +111,9 @@ class Rewriter(Builder):
 
     def rebuild(self, graph: Graph) -> Graph:
         uses = graph.count_uses()
-        new = {p.value: self.input(p.name, p.value.type, p.axis_names) for p in graph.inputs}
+        new = {
+            p.value: self.input(p.name, p.value.type, p.axis_names, p.state) for p in graph.inputs
+        }
         self._uses.update({value: uses[old] for old, value in new.items()})
 
         def mapped(value: Value) -> Value:

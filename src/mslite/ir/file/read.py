@@ -2,6 +2,7 @@
 
 import json
 import struct
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,8 @@ def _graph(table: Any, later: dict[int, Graph], weights: Array) -> Graph:
 
     nodes = [_node(node, values, later) for node in _listed(table.nodes)]
     inputs, outputs = (list(map(port, _listed(ports))) for ports in (table.inputs, table.outputs))
+    for at in range(-table.stateCount, 0):
+        inputs[at] = replace(inputs[at], state=outputs[at].name)
     return Graph(inputs, nodes, outputs, _text(table.name))
 
 

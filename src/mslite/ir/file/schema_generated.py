@@ -627,11 +627,19 @@ class Port(object):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(8))
         return o == 0
 
-def PortStart(builder): builder.StartObject(3)
+    # Port
+    def GrowingAxis(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(10))
+        if o != 0:
+            return self._tab.Get(flatbuffers.number_types.Int32Flags, o + self._tab.Pos)
+        return -1
+
+def PortStart(builder): builder.StartObject(4)
 def PortAddName(builder, name): builder.PrependUOffsetTRelativeSlot(0, flatbuffers.number_types.UOffsetTFlags.py_type(name), 0)
 def PortAddValue(builder, value): builder.PrependInt32Slot(1, value, 0)
 def PortAddAxisNames(builder, axisNames): builder.PrependUOffsetTRelativeSlot(2, flatbuffers.number_types.UOffsetTFlags.py_type(axisNames), 0)
 def PortStartAxisNamesVector(builder, numElems): return builder.StartVector(4, numElems, 4)
+def PortAddGrowingAxis(builder, growingAxis): builder.PrependInt32Slot(3, growingAxis, -1)
 def PortEnd(builder): return builder.EndObject()
 
 try:
@@ -646,6 +654,7 @@ class PortT(object):
         self.name = None  # type: str
         self.value = 0  # type: int
         self.axisNames = None  # type: List[str]
+        self.growingAxis = -1  # type: int
 
     @classmethod
     def InitFromBuf(cls, buf, pos):
@@ -669,6 +678,7 @@ class PortT(object):
             self.axisNames = []
             for i in range(port.AxisNamesLength()):
                 self.axisNames.append(port.AxisNames(i))
+        self.growingAxis = port.GrowingAxis()
 
     # PortT
     def Pack(self, builder):
@@ -688,6 +698,7 @@ class PortT(object):
         PortAddValue(builder, self.value)
         if self.axisNames is not None:
             PortAddAxisNames(builder, axisNames)
+        PortAddGrowingAxis(builder, self.growingAxis)
         port = PortEnd(builder)
         return port
 
@@ -817,7 +828,14 @@ class Graph(object):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(12))
         return o == 0
 
-def GraphStart(builder): builder.StartObject(5)
+    # Graph
+    def StateCount(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(14))
+        if o != 0:
+            return self._tab.Get(flatbuffers.number_types.Int32Flags, o + self._tab.Pos)
+        return 0
+
+def GraphStart(builder): builder.StartObject(6)
 def GraphAddName(builder, name): builder.PrependUOffsetTRelativeSlot(0, flatbuffers.number_types.UOffsetTFlags.py_type(name), 0)
 def GraphAddValues(builder, values): builder.PrependUOffsetTRelativeSlot(1, flatbuffers.number_types.UOffsetTFlags.py_type(values), 0)
 def GraphStartValuesVector(builder, numElems): return builder.StartVector(4, numElems, 4)
@@ -827,6 +845,7 @@ def GraphAddInputs(builder, inputs): builder.PrependUOffsetTRelativeSlot(3, flat
 def GraphStartInputsVector(builder, numElems): return builder.StartVector(4, numElems, 4)
 def GraphAddOutputs(builder, outputs): builder.PrependUOffsetTRelativeSlot(4, flatbuffers.number_types.UOffsetTFlags.py_type(outputs), 0)
 def GraphStartOutputsVector(builder, numElems): return builder.StartVector(4, numElems, 4)
+def GraphAddStateCount(builder, stateCount): builder.PrependInt32Slot(5, stateCount, 0)
 def GraphEnd(builder): return builder.EndObject()
 
 try:
@@ -843,6 +862,7 @@ class GraphT(object):
         self.nodes = None  # type: List[NodeT]
         self.inputs = None  # type: List[PortT]
         self.outputs = None  # type: List[PortT]
+        self.stateCount = 0  # type: int
 
     @classmethod
     def InitFromBuf(cls, buf, pos):
@@ -893,6 +913,7 @@ class GraphT(object):
                 else:
                     port_ = PortT.InitFromObj(graph.Outputs(i))
                     self.outputs.append(port_)
+        self.stateCount = graph.StateCount()
 
     # GraphT
     def Pack(self, builder):
@@ -941,6 +962,7 @@ class GraphT(object):
             GraphAddInputs(builder, inputs)
         if self.outputs is not None:
             GraphAddOutputs(builder, outputs)
+        GraphAddStateCount(builder, self.stateCount)
         graph = GraphEnd(builder)
         return graph
 

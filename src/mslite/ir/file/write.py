@@ -7,6 +7,7 @@ from typing import Any
 import flatbuffers
 import numpy as np
 
+from mslite.ir import dims
 from mslite.ir.file import container
 from mslite.ir.file import schema_generated as schema
 from mslite.ir.graph import Graph, Node, Port, Value
@@ -56,13 +57,22 @@ class _Encoder:
 
     def _graph(self, graph: Graph, named: bool) -> Any:
         indices: dict[Value, int] = {}
+        by_name = {port.name: port for port in graph.outputs}
+        states = {port: by_name[port.state] for port in graph.inputs if port.state}
+        inputs = [port for port in graph.inputs if not port.state]
+        outputs = [port for port in graph.outputs if port not in states.values()]
 
         def index(value: Value | None) -> int:
             return -1 if value is None else indices.setdefault(value, len(indices))
 
         def port(port: Port) -> Any:
-            names = list(port.axis_names)
-            return _table(schema.PortT, name=port.name, value=index(port.value), axisNames=names)
+            return _table(
+                schema.PortT,
+                name=port.name,
+                value=index(port.value),
+                axisNames=list(port.axis_names),
+                growingAxis=_growing_axis(port, states[port]) if port in states else -1,
+            )
 
         def node(node: Node) -> Any:
             first = len(self._graphs)
@@ -80,9 +90,10 @@ class _Encoder:
         return _table(
             schema.GraphT,
             name=graph.name if named else None,
-            inputs=list(map(port, graph.inputs)),
+            inputs=list(map(port, [*inputs, *states])),
             nodes=list(map(node, graph.nodes)),
-            outputs=list(map(port, graph.outputs)),
+            outputs=list(map(port, [*outputs, *states.values()])),
+            stateCount=len(states),
             values=list(map(self._value, indices)),
         )
 
@@ -96,6 +107,11 @@ class _Encoder:
             self.weights[id(data)] = self.weights_bytes, data
             self.weights_bytes += container.aligned(data.nbytes)
         return self.weights[id(data)][0]
+
+
+def _growing_axis(state: Port, update: Port) -> int:
+    sizes = enumerate(zip(state.value.shape, update.value.shape, strict=True))
+    return next((i for i, (old, new) in sizes if new != old and dims.is_nonnegative(new - old)), -1)
 
 
 def _attributes(node: Node) -> list[Any]:

@@ -8,14 +8,14 @@
 msl_status msl_reserve(msl_interpreter *self, msl_buffer *buffer, uint64_t bytes, uint64_t kept) {
   if (buffer->data && bytes <= buffer->capacity) return MSL_OK;
   uint64_t others = self->total_bytes - buffer->capacity, limit = self->options.memory_limit;
-  if (limit && others + bytes > limit) {
+  if (others + bytes > limit) {
     return msl_fail(self->error, MSL_OUT_OF_MEMORY,
                     "the model needs at least %d bytes, but the memory limit is %d\n"
                     "To fix: raise the limit, or use smaller inputs",
                     (int64_t)(others + bytes), (int64_t)limit);
   }
   /* A buffer that is being appended to doubles, as far as the limit lets it. */
-  if (kept && bytes < 2 * kept && (!limit || others + 4 * kept <= limit)) bytes = 2 * kept;
+  if (kept && bytes < 2 * kept && others + 4 * kept <= limit) bytes = 2 * kept;
   uint8_t *data = bytes <= SIZE_MAX / 2 ? msl_allocate((size_t)bytes) : NULL;
   if (!data) {
     return msl_fail(self->error, MSL_OUT_OF_MEMORY, "out of memory: the model needs %d bytes",
@@ -40,4 +40,61 @@ bool msl_bind(msl_frame *frame, int32_t index, const msl_value *source) {
   if (!msl_fits_declaration(source, &frame->graph->values[index].declared)) return false;
   frame->slots[index].value = *source;
   return true;
+}
+
+/* Whether running would overwrite these bytes, as it would an earlier run's output. */
+static bool is_an_output(const msl_interpreter *self, const uint8_t *data) {
+  const msl_graph *graph = self->main->graph;
+  for (int32_t i = 0; i < graph->outputs.count; i++) {
+    int32_t root = graph->values[graph->outputs.values[i]].root;
+    const msl_value *output = &self->main->slots[root].value;
+    bool is_ours = graph->values[root].producer != MSL_NONE && output->data;
+    if (is_ours && (uintptr_t)data - (uintptr_t)output->data < msl_bytes_of(output)) return true;
+  }
+  return false;
+}
+
+msl_status msl_check_input(msl_interpreter *self, int32_t position, const msl_tensor *given,
+                           msl_value *value) {
+  const msl_graph *graph = self->main->graph;
+  const msl_port *port = &graph->inputs.ports[position];
+  *value = (msl_value){.dtype = given->dtype, .rank = given->rank};
+  value->data = (uint8_t *)given->data;
+  memcpy(value->shape, given->shape, sizeof value->shape);
+  if (value->dtype < 1 || value->dtype > MSL_UINT64 || value->rank < 0 ||
+      value->rank > MSL_MAX_RANK || !msl_count_elements(value) || (value->size && !value->data)) {
+    return msl_fail(self->error, MSL_BAD_INPUT, "input '%s' has no valid type, shape or data",
+                    port->name);
+  }
+  value->element_bytes = msl_dtypes[value->dtype].bytes;
+  if (msl_fits_declaration(value, &graph->values[graph->inputs.values[position]].declared))
+    return MSL_OK;
+  return msl_fail(self->error, MSL_BAD_INPUT, "input '%s' is %t, but the model expects %p",
+                  port->name, value, port);
+}
+
+msl_status msl_bind_input(msl_interpreter *self, int32_t position, const msl_tensor *given) {
+  msl_slot *slot = &self->main->slots[self->main->graph->inputs.values[position]];
+  msl_value value;
+  MSL_TRY(msl_check_input(self, position, given, &value));
+  if (is_an_output(self, value.data)) return msl_hold(self, slot, &value);
+  slot->value = value;
+  return MSL_OK;
+}
+
+msl_tensor msl_tensor_of(const msl_value *value) {
+  msl_tensor tensor = {value->data, (int32_t)value->dtype, (int32_t)value->rank, {0}};
+  memcpy(tensor.shape, value->shape, 8 * (size_t)value->rank);
+  return tensor;
+}
+
+msl_status msl_hold(msl_interpreter *self, msl_slot *slot, const msl_value *value) {
+  MSL_TRY(msl_reserve(self, &slot->spare, msl_bytes_of(value), 0));
+  msl_buffer filled = slot->spare;
+  if (value->size) memmove(filled.data, value->data, (size_t)msl_bytes_of(value));
+  slot->spare = slot->own;
+  slot->own = filled;
+  slot->value = *value;
+  slot->value.data = filled.data;
+  return MSL_OK;
 }

@@ -48,20 +48,11 @@ static msl_status pass(const control *c, msl_frame *inner, int32_t input, const 
   return require(c, msl_bind(inner, inner->graph->inputs.values[input], value));
 }
 
-/* Copies into the spare buffer and swaps: the subgraph may still be reading the other one. */
+/* The buffers alternate, because the subgraph's other results may still lie in the last one. */
 static msl_status keep(const control *c, int32_t output, const msl_value *value) {
   int32_t index = c->step->outputs[output];
-  msl_slot *slot = &c->frame->slots[index];
-  MSL_TRY(msl_reserve(c->self, &slot->spare, msl_bytes_of(value), 0));
-  MSL_TRY(require(c, msl_bind(c->frame, index, value)));
-  msl_buffer filled = slot->spare;
-  if (value->size) memcpy(filled.data, value->data, (size_t)msl_bytes_of(value));
-  slot->value.data = filled.data;
-  if (c->step->op->opcode == MSL_OP_LOOP) {
-    slot->spare = slot->own;
-    slot->own = filled;
-  }
-  return MSL_OK;
+  MSL_TRY(require(c, msl_fits_declaration(value, &c->frame->graph->values[index].declared)));
+  return msl_hold(c->self, &c->frame->slots[index], value);
 }
 
 static msl_status run_if(const control *c) {

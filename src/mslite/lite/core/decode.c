@@ -78,7 +78,8 @@ static msl_status use(const decoder *d, int32_t index) {
 static msl_status decode_ports(const decoder *d, fb_vector list, msl_ports *ports) {
   ports->count = list.count;
   if (!MSL_TAKE(&d->model->heap, ports->values, list.count) ||
-      !MSL_TAKE(&d->model->heap, ports->ports, list.count)) {
+      !MSL_TAKE(&d->model->heap, ports->ports, list.count) ||
+      !MSL_TAKE(&d->model->heap, ports->growing_axes, list.count)) {
     return msl_out_of_memory(d->error);
   }
   for (int32_t i = 0; i < list.count; i++) {
@@ -89,6 +90,8 @@ static msl_status decode_ports(const decoder *d, fb_vector list, msl_ports *port
     fb_vector names = fb_list(d->head, table, FB_PORT_AXIS_NAMES, 4);
     msl_port *port = &ports->ports[i];
     port->name = fb_string(d->head, table, FB_PORT_NAME);
+    ports->growing_axes[i] =
+        (int32_t)fb_scalar(d->head, table, FB_PORT_GROWING_AXIS, 4, UINT32_MAX);
     port->dtype = (int32_t)value->dtype;
     port->rank = (int32_t)value->rank;
     for (int axis = 0; axis < MSL_MAX_RANK; axis++) {
@@ -213,5 +216,9 @@ msl_status msl_decode_graph(msl_model *model, int32_t index, fb_table table, msl
   for (int32_t i = 0; i < nodes.count; i++) {
     MSL_TRY(decode_step(&d, fb_table_at(d.head, nodes, i), &graph->steps[i]));
   }
-  return decode_ports(&d, fb_list(d.head, table, FB_GRAPH_OUTPUTS, 4), &graph->outputs);
+  int32_t states = graph->state_count =
+      (int32_t)fb_scalar(d.head, table, FB_GRAPH_STATE_COUNT, 4, 0);
+  MSL_TRY(decode_ports(&d, fb_list(d.head, table, FB_GRAPH_OUTPUTS, 4), &graph->outputs));
+  bool has_ports = states >= 0 && states <= graph->inputs.count && states <= graph->outputs.count;
+  return has_ports ? MSL_OK : damaged(&d, "a state lacks its input or its output");
 }

@@ -3,14 +3,34 @@
 #include "message.h"
 #include "platform.h"
 
+/* Seldom enough that a callback which must wait for a lock costs little. */
+#define POLL_NANOSECONDS 100000000
+
 typedef struct {
+  msl_interpreter *self;
   const msl_kernel *kernel;
   msl_node *node;
   uint8_t *scratch;
 } job;
 
+static void poll(msl_interpreter *self) {
+  if (!self->options.should_stop || self->is_cancelled) return;
+  int64_t now = msl_nanoseconds();
+  if (now < self->next_poll_nanoseconds) return;
+  if (self->next_poll_nanoseconds)
+    self->is_cancelled = self->options.should_stop(self->options.context);
+  self->next_poll_nanoseconds = now + POLL_NANOSECONDS;
+}
+
+static msl_status check_cancelled(msl_interpreter *self) {
+  return self->is_cancelled ? msl_fail(self->error, MSL_CANCELLED, "the run was cancelled")
+                            : MSL_OK;
+}
+
 static void run_task(void *context, int64_t task, int32_t thread) {
   const job *work = context;
+  if (thread == 0) poll(work->self);
+  if (work->self->is_cancelled) return;
   uint64_t offset = (uint64_t)thread * msl_aligned((uint64_t)work->node->scratch_bytes);
   work->kernel->run(work->node, task, work->scratch + offset);
 }
@@ -51,13 +71,16 @@ msl_status msl_run_step(msl_interpreter *self, msl_frame *frame, int32_t index) 
   node->packed = call->packing_bytes ? scratch : step->packed;
   if (call->packing_bytes) step->kernel->pack(node);
   node->fault = MSL_FAULT_NONE;
-  job work = {step->kernel, node, scratch + call->packing_bytes};
+  job work = {self, step->kernel, node, scratch + call->packing_bytes};
   msl_pool_run(self->pool, run_task, &work, node->tasks);
+  MSL_TRY(check_cancelled(self));
   return node->fault ? msl_step_failed(self, frame, index, msl_fault_texts[node->fault]) : MSL_OK;
 }
 
 msl_status msl_run_frame(msl_interpreter *self, msl_frame *frame) {
   const msl_graph *graph = frame->graph;
+  poll(self); /* A loop's body may have no task at all. */
+  MSL_TRY(check_cancelled(self));
   for (int32_t index = 0; index < graph->segment_count; index++) {
     MSL_TRY(msl_plan_segment(self, frame, index));
     for (int32_t s = graph->segments[index].first; s < graph->segments[index].stop; s++) {

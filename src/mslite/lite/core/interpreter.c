@@ -56,6 +56,7 @@ msl_status msl_interpreter_open(const msl_model *model, const msl_options *optio
     return msl_fail(error, MSL_BAD_INPUT, "threads must be from 1 to %d", (int64_t)MSL_MAX_THREADS);
   }
   chosen.threads += !chosen.threads;
+  if (!chosen.memory_limit) chosen.memory_limit = msl_physical_bytes();
   MSL_TRY(find_graph(model, chosen.graph, &graph, error));
   msl_interpreter *self = msl_allocate(sizeof *self);
   if (!self) return msl_out_of_memory(error);
@@ -63,7 +64,8 @@ msl_status msl_interpreter_open(const msl_model *model, const msl_options *optio
   int32_t blocks = 0;
   if (!MSL_TAKE(&self->heap, self->frames, model->graph_count) ||
       !open_frame(self, graph, &blocks) || !MSL_TAKE(&self->heap, self->blocks, blocks) ||
-      !MSL_TAKE(&self->heap, self->block_order, blocks) ||
+      !MSL_TAKE(&self->heap, self->block_order, 2 * (size_t)blocks) ||
+      !MSL_TAKE(&self->heap, self->updates, graph->state_count) ||
       !(self->pool = msl_pool_open(chosen.threads))) {
     msl_interpreter_close(self);
     return msl_out_of_memory(error);
@@ -91,50 +93,16 @@ void msl_interpreter_close(msl_interpreter *self) {
   msl_release(self);
 }
 
-static const msl_port *port_at(const msl_ports *ports, size_t index) {
-  return index < (size_t)ports->count ? &ports->ports[index] : NULL;
+static const msl_port *port_at(const msl_graph *graph, const msl_ports *ports, size_t index) {
+  return index < (size_t)(ports->count - graph->state_count) ? &ports->ports[index] : NULL;
 }
 
 const msl_port *msl_input(const msl_interpreter *self, size_t index) {
-  return port_at(&self->main->graph->inputs, index);
+  return port_at(self->main->graph, &self->main->graph->inputs, index);
 }
 
 const msl_port *msl_output(const msl_interpreter *self, size_t index) {
-  return port_at(&self->main->graph->outputs, index);
-}
-
-/* Whether running would overwrite these bytes, as it would an earlier run's output. */
-static bool is_an_output(const msl_interpreter *self, const uint8_t *data) {
-  const msl_graph *graph = self->main->graph;
-  for (int32_t i = 0; i < graph->outputs.count; i++) {
-    int32_t root = graph->values[graph->outputs.values[i]].root;
-    const msl_value *output = &self->main->slots[root].value;
-    bool is_ours = graph->values[root].producer != MSL_NONE && output->data;
-    if (is_ours && (uintptr_t)data - (uintptr_t)output->data < msl_bytes_of(output)) return true;
-  }
-  return false;
-}
-
-static msl_status bind_input(msl_interpreter *self, int32_t position, const msl_tensor *given) {
-  const msl_port *port = &self->main->graph->inputs.ports[position];
-  int32_t index = self->main->graph->inputs.values[position];
-  msl_value value = {.dtype = given->dtype, .rank = given->rank};
-  value.data = (uint8_t *)given->data;
-  memcpy(value.shape, given->shape, sizeof value.shape);
-  if (value.dtype < 1 || value.dtype > MSL_UINT64 || value.rank < 0 || value.rank > MSL_MAX_RANK ||
-      !msl_count_elements(&value) || (value.size && !value.data)) {
-    return msl_fail(self->error, MSL_BAD_INPUT, "input '%s' has no valid type, shape or data",
-                    port->name);
-  }
-  value.element_bytes = msl_dtypes[value.dtype].bytes;
-  if (is_an_output(self, value.data)) {
-    msl_buffer *copy = &self->main->slots[index].own;
-    MSL_TRY(msl_reserve(self, copy, msl_bytes_of(&value), 0));
-    value.data = memcpy(copy->data, value.data, (size_t)msl_bytes_of(&value));
-  }
-  if (msl_bind(self->main, index, &value)) return MSL_OK;
-  return msl_fail(self->error, MSL_BAD_INPUT, "input '%s' is %t, but the model expects %p",
-                  port->name, &value, port);
+  return port_at(self->main->graph, &self->main->graph->outputs, index);
 }
 
 static msl_status check_count(msl_interpreter *self, const char *role, size_t given,
@@ -146,24 +114,27 @@ static msl_status check_count(msl_interpreter *self, const char *role, size_t gi
 
 msl_status msl_prepare(msl_interpreter *self, const msl_tensor *inputs, size_t input_count,
                        msl_error *error) {
+  const msl_graph *graph = self->main->graph;
   self->error = error;
-  MSL_TRY(check_count(self, "inputs", input_count, self->main->graph->inputs.count));
-  for (size_t i = 0; i < input_count; i++) MSL_TRY(bind_input(self, (int32_t)i, &inputs[i]));
-  return self->main->graph->segment_count ? msl_plan_segment(self, self->main, 0) : MSL_OK;
+  self->next_poll_nanoseconds = 0;
+  self->is_cancelled = false;
+  MSL_TRY(check_count(self, "inputs", input_count, graph->inputs.count - graph->state_count));
+  for (size_t i = 0; i < input_count; i++) MSL_TRY(msl_bind_input(self, (int32_t)i, &inputs[i]));
+  MSL_TRY(msl_start_states(self));
+  return graph->segment_count ? msl_plan_segment(self, self->main, 0) : MSL_OK;
 }
 
 msl_status msl_run(msl_interpreter *self, const msl_tensor *inputs, size_t input_count,
                    msl_tensor *outputs, size_t output_count, msl_error *error) {
   const msl_ports *ports = &self->main->graph->outputs;
   MSL_TRY(msl_prepare(self, inputs, input_count, error));
-  MSL_TRY(check_count(self, "outputs", output_count, ports->count));
+  MSL_TRY(
+      check_count(self, "outputs", output_count, ports->count - self->main->graph->state_count));
   MSL_TRY(msl_run_frame(self, self->main));
-  for (int32_t i = 0; i < ports->count; i++) {
-    const msl_value *value = &self->main->slots[ports->values[i]].value;
-    outputs[i] = (msl_tensor){value->data, (int32_t)value->dtype, (int32_t)value->rank, {0}};
-    memcpy(outputs[i].shape, value->shape, 8 * (size_t)value->rank);
+  for (size_t i = 0; i < output_count; i++) {
+    outputs[i] = msl_tensor_of(&self->main->slots[ports->values[i]].value);
   }
-  return MSL_OK;
+  return msl_advance_states(self);
 }
 
 void msl_memory_use(const msl_interpreter *self, msl_memory *memory) {

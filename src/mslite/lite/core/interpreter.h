@@ -1,5 +1,7 @@
 /* An interpreter: everything that changes with the inputs. */
 #pragma once
+#include <stdatomic.h>
+
 #include "arena.h"
 #include "model.h"
 #include "pool.h"
@@ -13,7 +15,7 @@ typedef struct {
 typedef struct {
   msl_value value;
   msl_buffer own;
-  msl_buffer spare; /* a Loop's next carried value, while the body may still hold the last */
+  msl_buffer spare; /* the next value of a state or of what a Loop carries */
   uint64_t offset;  /* in the arena */
   int32_t block;
 } msl_slot;
@@ -49,9 +51,12 @@ struct msl_interpreter {
   msl_frame *main;
   msl_block *blocks; /* room for planning the largest segment */
   int32_t *block_order;
+  msl_value *updates; /* room for every state's next value */
   msl_buffer arena;
   uint64_t total_bytes;
   msl_error *error; /* of the call in progress */
+  int64_t next_poll_nanoseconds;
+  atomic_bool is_cancelled;
 };
 
 static inline msl_frame *msl_frame_of(const msl_interpreter *self, const msl_graph *graph) {
@@ -63,6 +68,18 @@ msl_status msl_reserve(msl_interpreter *self, msl_buffer *buffer, uint64_t bytes
 /* Gives a value the shape and data of `source`. False if its declaration forbids that shape. */
 bool msl_bind(msl_frame *frame, int32_t index, const msl_value *source);
 bool msl_fits_declaration(const msl_value *value, const msl_value *declared);
+
+/* A caller's tensor as a value, if it fits that input of the main graph. */
+msl_status msl_check_input(msl_interpreter *self, int32_t position, const msl_tensor *given,
+                           msl_value *value);
+msl_status msl_bind_input(msl_interpreter *self, int32_t position, const msl_tensor *given);
+msl_tensor msl_tensor_of(const msl_value *value);
+/* Copies a value into a slot's spare buffer, which then takes the place of its own. */
+msl_status msl_hold(msl_interpreter *self, msl_slot *slot, const msl_value *value);
+
+/* state.c: before and after a run. */
+msl_status msl_start_states(msl_interpreter *self);
+msl_status msl_advance_states(msl_interpreter *self);
 
 /* plan.c: plans a segment, unless its plan still holds. */
 msl_status msl_plan_segment(msl_interpreter *self, msl_frame *frame, int32_t index);

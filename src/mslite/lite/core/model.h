@@ -45,6 +45,7 @@ typedef struct {
   int32_t count;
   int32_t *values;
   msl_port *ports;
+  int32_t *growing_axes;
 } msl_ports;
 
 struct msl_graph {
@@ -54,6 +55,7 @@ struct msl_graph {
   msl_step *steps;
   msl_segment *segments;
   msl_ports inputs, outputs;
+  int32_t state_count; /* the last inputs, which the last outputs feed */
   bool is_subgraph;
 };
 

@@ -26,6 +26,7 @@ typedef enum {
   MSL_UNSUPPORTED = 2,   /* needs a newer release, or a kernel that this library lacks */
   MSL_BAD_INPUT = 3,     /* a wrong argument, or inputs that do not fit the model */
   MSL_OUT_OF_MEMORY = 4, /* the system refused, or memory_limit was reached */
+  MSL_CANCELLED = 5,     /* should_stop said so */
 } msl_status;
 
 typedef enum {
@@ -67,9 +68,13 @@ typedef struct {
 
 typedef struct {
   const char *graph;     /* which of the model's graphs to run; NULL for the first */
-  uint64_t memory_limit; /* the most bytes of tensors that are not weights; 0 for no limit */
+  uint64_t memory_limit; /* the most bytes of tensors that are not weights; 0 for all memory */
   int32_t threads;       /* the caller's included; 0 means 1 */
   int32_t profile;       /* nonzero to time every layer */
+  /* If given, msl_run calls it on its own thread about ten times a second, between pieces of
+   * work. Nonzero cancels the run. */
+  int (*should_stop)(void *context);
+  void *context;
 } msl_options;
 
 typedef struct {
@@ -118,6 +123,16 @@ MSL_API msl_status msl_run(msl_interpreter *interpreter, const msl_tensor *input
 /* Plans and allocates for these inputs, as msl_run does when it meets new shapes. */
 MSL_API msl_status msl_prepare(msl_interpreter *interpreter, const msl_tensor *inputs,
                                size_t input_count, msl_error *error);
+
+/* A state is an input that the interpreter feeds with an output of the last successful run. It
+ * starts as zeros: empty along an axis that grows, as long as the given input's axis of the same
+ * name along any other dynamic one, or else of size 1. msl_state gives NULL past the last. */
+MSL_API const msl_port *msl_state(const msl_interpreter *interpreter, size_t index);
+/* The data is valid until the next call that changes the state, and NULL before it has started. */
+MSL_API void msl_get_state(const msl_interpreter *interpreter, size_t index, msl_tensor *state);
+/* Copies `state`. NULL makes it start again. */
+MSL_API msl_status msl_set_state(msl_interpreter *interpreter, size_t index,
+                                 const msl_tensor *state, msl_error *error);
 
 MSL_API void msl_memory_use(const msl_interpreter *interpreter, msl_memory *memory);
 /* Returns 0 past the last layer. Times are 0 without the `profile` option. */

@@ -48,6 +48,11 @@ const char *msl_map_file(const char *path, const uint8_t **bytes, size_t *size) 
 
 void msl_unmap_file(const uint8_t *bytes, size_t size) { munmap((void *)bytes, size); }
 
+uint64_t msl_physical_bytes(void) {
+  long pages = sysconf(_SC_PHYS_PAGES);
+  return pages > 0 ? (uint64_t)pages * (uint64_t)sysconf(_SC_PAGESIZE) : UINT64_MAX;
+}
+
 const char *msl_setting(const char *name) { return getenv(name); }
 
 int64_t msl_nanoseconds(void) {

@@ -11,5 +11,6 @@ void msl_release(void *block);
 const char *msl_map_file(const char *path, const uint8_t **bytes, size_t *size);
 void msl_unmap_file(const uint8_t *bytes, size_t size);
 
+uint64_t msl_physical_bytes(void);
 const char *msl_setting(const char *name);
 int64_t msl_nanoseconds(void);
