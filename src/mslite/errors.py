@@ -1,5 +1,7 @@
 """The errors that a user can cause."""
 
+from collections.abc import Iterable
+
 
 class Error(Exception):
     """Bad input or usage. The message says what is wrong, where, and what to do."""
@@ -10,3 +12,7 @@ class Error(Exception):
 
 class CheckError(Error):
     """A model does not give the answers that it should."""
+
+
+def quoted(names: Iterable[object]) -> str:
+    return ", ".join(f"'{name}'" for name in names) or "none"

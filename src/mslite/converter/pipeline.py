@@ -7,6 +7,7 @@ from numbers import Integral
 import mslite
 from mslite.converter.passes import PASSES
 from mslite.converter.sources import Source, import_model
+from mslite.converter.state import bind_state
 from mslite.converter.verify import Verdict
 from mslite.converter.verify import verify as check
 from mslite.errors import Error
@@ -19,15 +20,17 @@ def convert(
     model: Source,
     *,
     input_shape: Mapping[str, Sequence[int]] | None = None,
+    state: Mapping[str, str] | None = None,
     verify: bool = True,
 ) -> Model:
     """Convert an ONNX, TFLite or MindIR model, given as a path, bytes or an `onnx.ModelProto`.
 
-    `input_shape` fixes dynamic sizes by input name; a size of -1 stays as it is. With `verify`,
+    `input_shape` fixes dynamic sizes by input name; a size of -1 stays as it is. `state` maps
+    an input to the output that feeds it on the next call. With `verify`,
     a result that does not answer as its source does raises `mslite.CheckError`.
     """
     converted, verdict = convert_and_report(
-        model, {} if input_shape is None else input_shape, verify
+        model, {} if input_shape is None else input_shape, verify, state
     )
     if verify and verdict.skipped:
         warnings.warn(f"the conversion was not checked: {verdict.skipped}", stacklevel=2)
@@ -35,11 +38,16 @@ def convert(
 
 
 def convert_and_report(
-    source: Source, shapes: Mapping[str, Sequence[int]], verify: bool
+    source: Source,
+    shapes: Mapping[str, Sequence[int]],
+    verify: bool,
+    state: Mapping[str, str] | None = None,
 ) -> tuple[Model, Verdict]:
     shapes = _checked_shapes(shapes)
     originals, origin = import_model(source, shapes)
-    manifest = {"mslite": mslite.__version__, "source": origin, "options": {"input_shape": shapes}}
+    originals = bind_state(originals, state or {})
+    options = {"input_shape": shapes, "state": dict(state or {})}
+    manifest = {"mslite": mslite.__version__, "source": origin, "options": options}
     model = Model._adopt(write_model(list(map(optimize, originals)), manifest))
     if not verify:
         return model, Verdict(skipped="it was turned off")

@@ -80,8 +80,12 @@ def relative_error(found: Array, expected: Array) -> float:
 
 
 def _run(model: Model, graph: Graph, inputs: Sequence[Array]) -> list[Array]:
+    given = dict(zip(graph.inputs, inputs, strict=True))
     with Interpreter(model, graph=graph.name) as interpreter:
-        outputs = interpreter.run({p.name: x for p, x in zip(graph.inputs, inputs, strict=True)})
+        interpreter.reset({port.name: x for port, x in given.items() if port.state})
+        outputs = interpreter.run({port.name: x for port, x in given.items() if not port.state})
+        states = interpreter.state
+    outputs |= {port.state: states[port.name] for port in graph.inputs if port.state}
     return [outputs[port.name] for port in graph.outputs]
 
 

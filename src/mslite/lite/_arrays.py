@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mslite._files import PathLike, reading, replacing
-from mslite.errors import Error
-from mslite.lite._inputs import quoted
+from mslite.errors import Error, quoted
 
 Arrays = dict[str, NDArray[Any]]
 _DAMAGE = (

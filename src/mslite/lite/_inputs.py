@@ -1,20 +1,16 @@
 """Turns what a caller passes into the arrays that the runtime reads."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mslite._dtypes import MAX_RANK
-from mslite.errors import Error
+from mslite.errors import Error, quoted
 
 # Integers never become floats unasked: they are usually pixels that nobody normalized.
 _ACCEPTED_KINDS = {"f": "f", "i": "iub", "u": "iub", "b": "iub"}
-
-
-def quoted(names: Iterable[object]) -> str:
-    return ", ".join(f"'{name}'" for name in names) or "none"
 
 
 def wrong_names(given: Collection[str], expected: Collection[str]) -> Error:

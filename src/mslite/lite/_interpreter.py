@@ -14,9 +14,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from mslite._dtypes import DType
 from mslite._files import PathLike
-from mslite.errors import Error
+from mslite.errors import Error, quoted
 from mslite.lite import _native
-from mslite.lite._inputs import as_input, quoted, wrong_names
+from mslite.lite._inputs import as_input, wrong_names
 from mslite.lite._model import Model
 from mslite.lite._stopper import Stopper
 

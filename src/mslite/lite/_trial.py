@@ -4,9 +4,8 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 
 from mslite._samples import seeded_inputs
-from mslite.errors import Error
+from mslite.errors import Error, quoted
 from mslite.lite._arrays import Arrays
-from mslite.lite._inputs import quoted
 from mslite.lite._interpreter import Interpreter
 
 # (batch, other dynamic sizes), tried in turn.
