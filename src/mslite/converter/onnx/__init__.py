@@ -1,7 +1,25 @@
 """The ONNX importer."""
 
-from mslite.converter.onnx import arithmetic, control, indexing, layers, movement, reduction
+from mslite.converter.onnx import (
+    arithmetic,
+    control,
+    indexing,
+    layers,
+    movement,
+    reduction,
+    scatter,
+    sorting,
+)
 from mslite.converter.onnx.importer import import_onnx
 
 __all__ = ["import_onnx"]
-_REGISTERED = (arithmetic, control, indexing, layers, movement, reduction)
+_REGISTERED = (
+    arithmetic,
+    control,
+    indexing,
+    layers,
+    movement,
+    reduction,
+    scatter,
+    sorting,
+)

@@ -1,10 +1,13 @@
 """Every operator, a family a file. Importing this package fills the opcode table."""
 
 from mslite.ir.operators.control import *
+from mslite.ir.operators.cumulative import *
 from mslite.ir.operators.elementwise import *
 from mslite.ir.operators.indexing import *
 from mslite.ir.operators.linear import *
 from mslite.ir.operators.movement import *
 from mslite.ir.operators.pointwise import *
 from mslite.ir.operators.reduction import *
+from mslite.ir.operators.scatter import *
+from mslite.ir.operators.sorting import *
 from mslite.ir.operators.window import *

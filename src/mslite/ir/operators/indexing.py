@@ -9,7 +9,7 @@ from mslite.ir.operator import Operator
 from mslite.ir.types import Array, TensorType, require, require_axis
 
 
-def _count(count: TensorType) -> Dim:
+def counted_size(count: TensorType) -> Dim:
     require(count.dtype == DType.INT64 and count.size == 1, "the count is not one int64")
     known = count.contents[0] if count.contents else None
     require(not isinstance(known, int) or known >= 0, "the count is negative")
@@ -43,7 +43,7 @@ class Iota(Operator, opcode=10):
     shape_operands = (0,)
 
     def infer(self, count: TensorType) -> TensorType:
-        result = TensorType(DType.INT64, (_count(count),))
+        result = TensorType(DType.INT64, (counted_size(count),))
         return result.holding(np.arange(result.elements().size)) if result.is_trackable else result
 
     def reference(self, count: Array) -> Array:
@@ -60,7 +60,7 @@ class NonZero(Operator, opcode=11):
 
     def infer(self, x: TensorType, count: TensorType) -> TensorType:
         require(x.dtype == DType.BOOL, "the input is not boolean")
-        return TensorType(DType.INT64, (x.rank, _count(count)))
+        return TensorType(DType.INT64, (x.rank, counted_size(count)))
 
     def reference(self, x: Array, count: Array) -> Array:
         found = np.argwhere(x).T[:, : count.item()].astype(np.int64)

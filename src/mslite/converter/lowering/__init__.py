@@ -1,0 +1,1 @@
+"""Decompositions that more than one format needs. They know nothing of any format."""
