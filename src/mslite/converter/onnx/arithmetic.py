@@ -54,7 +54,7 @@ def _exp_minus_one(build: Builder, x: Value, alpha: float) -> Value:
 
 
 _SAME_NAME = "Add Sub Mul Div Equal Less And Or Xor Where Abs Floor Round Sqrt Exp Log Sin Cos Erf"
-_DIRECT = {name: name for name in f"{_SAME_NAME} Tanh Sigmoid HardSwish".split()} | {
+_DIRECT = {name: name for name in f"{_SAME_NAME} Asin Acos Atan Tanh Sigmoid HardSwish".split()} | {
     "LessOrEqual": "LessEqual",
     "BitwiseAnd": "And",
     "BitwiseOr": "Or",

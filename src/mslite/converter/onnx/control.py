@@ -8,24 +8,15 @@ import onnx
 from mslite._dtypes import DType
 from mslite.converter.onnx.node import NodeError, OnnxNode, importer
 from mslite.converter.onnx.scope import Scope
+from mslite.converter.onnx.structure import free_names
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Graph, Port, Value
 from mslite.ir.types import OperandError, TensorType
 
 
-def _free_names(graph: onnx.GraphProto) -> list[str]:
-    used = [output.name for output in graph.output]
-    for node in graph.node:
-        used += node.input
-        used += [name for a in node.attribute if a.HasField("g") for name in _free_names(a.g)]
-    defined = {"", *(x.name for x in (*graph.input, *graph.initializer))}
-    defined.update(name for node in graph.node for name in node.output)
-    return [name for name in dict.fromkeys(used) if name not in defined]
-
-
 def _captures(outer: Scope, *graphs: onnx.GraphProto) -> dict[str, Value]:
-    values = {name: outer.lookup(name) for graph in graphs for name in _free_names(graph)}
+    values = {name: outer.lookup(name) for graph in graphs for name in free_names(graph)}
     return {name: value for name, value in values.items() if value.data is None}
 
 

@@ -1,14 +1,15 @@
 """An ONNX model to a graph, with nothing optimized."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import onnx
 
 from mslite._dtypes import MAX_RANK
-from mslite.converter.missing import refuse_missing
-from mslite.converter.onnx.node import IMPORTERS
-from mslite.converter.onnx.scope import ModelFacts, Scope, source_name
+from mslite.converter.onnx.functions import local_functions, versions_of
+from mslite.converter.onnx.scope import Budget, ModelFacts, Scope
+from mslite.converter.onnx.structure import stored_names
+from mslite.converter.onnx.survey import MAX_ADDED_NODES, survey
 from mslite.converter.onnx.tensors import computed_dtype, declared_dtype
 from mslite.errors import Error
 from mslite.ir import dims
@@ -16,19 +17,19 @@ from mslite.ir.builder import Builder
 from mslite.ir.graph import Graph, Port, Value
 from mslite.ir.types import TensorType
 
-OLDEST_OPSET = 7
-MAX_NESTING = 16
-_DEFAULT_DOMAIN = ("", "ai.onnx")
+# The body of a loop is imported until its types settle, which takes a few rounds.
+_IMPORTS_PER_NODE = 8
 
 
 def import_onnx(
     model: onnx.ModelProto, folder: Path | None, shapes: Mapping[str, Sequence[int]]
 ) -> Graph:
     """`folder` holds external data. `shapes` fixes the shapes of some inputs."""
-    _check_supported(model.graph)
+    budget = Budget(_IMPORTS_PER_NODE * survey(model) + MAX_ADDED_NODES)
+    facts = ModelFacts(versions_of(model.opset_import), folder, local_functions(model), budget)
     build = Builder()
-    scope = Scope(ModelFacts(_opset(model), folder), build)
-    stored = {tensor.name for tensor in model.graph.initializer}
+    scope = Scope(facts, build)
+    stored = stored_names(model.graph)
     inputs = [info for info in model.graph.input if info.name not in stored]
     for name in shapes.keys() - {info.name for info in inputs}:
         names = ", ".join(f"'{info.name}'" for info in inputs)
@@ -41,35 +42,6 @@ def import_onnx(
     return build.finish(
         [_output(build, *pair) for pair in zip(model.graph.output, results, strict=True)]
     )
-
-
-def _opset(model: onnx.ModelProto) -> int:
-    opset = max((o.version for o in model.opset_import if o.domain in _DEFAULT_DOMAIN), default=0)
-    if opset < OLDEST_OPSET:
-        raise Error(
-            f"the model uses ONNX opset {opset}, and the oldest supported is {OLDEST_OPSET}",
-            "export it again, or upgrade it with onnx.version_converter",
-        )
-    return int(opset)
-
-
-def _all_nodes(graph: onnx.GraphProto, depth: int = 0) -> Iterator[onnx.NodeProto]:
-    if depth > MAX_NESTING:
-        raise Error(f"the model nests graphs more than {MAX_NESTING} deep")
-    for node in graph.node:
-        yield node
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                yield from _all_nodes(attribute.g, depth + 1)
-
-
-def _check_supported(graph: onnx.GraphProto) -> None:
-    uses = ((_operator_name(node), source_name(node)) for node in _all_nodes(graph))
-    refuse_missing(use for use in uses if use[0] not in IMPORTERS)
-
-
-def _operator_name(node: onnx.NodeProto) -> str:
-    return str(node.op_type if node.domain in _DEFAULT_DOMAIN else f"{node.domain}.{node.op_type}")
 
 
 def _input_type(info: onnx.ValueInfoProto, fixed: Sequence[int] | None) -> TensorType:

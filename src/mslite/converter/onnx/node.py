@@ -7,7 +7,7 @@ import onnx
 from onnx import AttributeProto, helper
 
 from mslite._dtypes import DType
-from mslite.converter.onnx.tensors import read_tensor
+from mslite.converter.onnx.tensors import read_sparse_tensor, read_tensor
 from mslite.errors import Error
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Value
@@ -25,7 +25,17 @@ class NodeError(Error):
     """Names no node: the scope adds that."""
 
 
+def domain_of(domain: str) -> str:
+    return "" if domain == "ai.onnx" else domain
+
+
+def operator_name(proto: onnx.NodeProto) -> str:
+    return f"{proto.domain}.{proto.op_type}" if domain_of(proto.domain) else str(proto.op_type)
+
+
 def importer(*op_types: str) -> Callable[[F], F]:
+    """Registers an importer. An operator outside the default domain is named "domain.Op"."""
+
     def register(function: F) -> F:
         IMPORTERS.update(dict.fromkeys(op_types, function))
         return function
@@ -38,7 +48,7 @@ class OnnxNode:
 
     def __init__(self, proto: onnx.NodeProto, scope: "Scope") -> None:
         self.op_type, self.scope, self.opset = proto.op_type, scope, scope.model.opset
-        self.output_names = list(proto.output)
+        self.proto, self.output_names = proto, list(proto.output)
         self.inputs = [scope.lookup(name) if name else None for name in proto.input]
         self._attributes = {attribute.name: attribute for attribute in proto.attribute}
         self.unread = set(self._attributes)
@@ -65,6 +75,8 @@ class OnnxNode:
             return default
         if proto.type == AttributeProto.TENSOR:
             return read_tensor(proto.t, self.scope.model.folder)
+        if proto.type == AttributeProto.SPARSE_TENSOR:
+            return read_sparse_tensor(proto.sparse_tensor, self.scope.model.folder)
         value = helper.get_attribute_value(proto)
         return value.decode(errors="replace") if isinstance(value, bytes) else value
 

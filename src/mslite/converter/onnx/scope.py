@@ -1,22 +1,54 @@
-"""Imports the nodes of one ONNX graph, and resolves its names."""
+"""Imports the nodes of one ONNX graph or function, and resolves its names."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import onnx
 
-from mslite.converter.onnx.node import IMPORTERS, NodeError, OnnxNode
-from mslite.converter.onnx.tensors import read_tensor
+from mslite.converter.onnx import functions
+from mslite.converter.onnx.node import IMPORTERS, NodeError, OnnxNode, operator_name
+from mslite.converter.onnx.structure import running_order, source_name
+from mslite.converter.onnx.tensors import read_sparse_tensor, read_tensor
 from mslite.errors import Error
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Value
 
+# Graphs and functions together: each kind alone has a lower limit.
+MAX_DEPTH = 64
+
+
+class LimitError(Error):
+    """The model asks for too much work. Nothing may catch this to try another way."""
+
+
+@dataclass
+class Budget:
+    """Counts imported nodes, since the body of a function or a loop may be imported many times."""
+
+    limit: int
+    spent: int = 0
+
+    def spend(self, nodes: int) -> None:
+        self.spent += nodes
+        if self.spent > self.limit:
+            raise LimitError(f"the model expands to more than {self.limit:,} nodes")
+
 
 @dataclass(frozen=True)
 class ModelFacts:
-    opset: int
+    """`opsets` holds each domain's version. `caller` names the calls that led to a function."""
+
+    opsets: Mapping[str, int]
     folder: Path | None
+    functions: Mapping[functions.FunctionKey, onnx.FunctionProto]
+    budget: Budget
+    caller: str = ""
+    depth: int = 0
+
+    @property
+    def opset(self) -> int:
+        return self.opsets.get("", 0)
 
 
 class Scope:
@@ -25,32 +57,40 @@ class Scope:
     def __init__(
         self, model: ModelFacts, build: Builder, outer: Callable[[str], Value] | None = None
     ) -> None:
-        self.model, self.build, self._outer = model, build, outer
+        if model.depth > MAX_DEPTH:
+            raise LimitError(f"the model nests graphs and functions more than {MAX_DEPTH} deep")
+        self.model, self.build, self._outer = replace(model, depth=model.depth + 1), build, outer
         self.values: dict[str, Value] = {}
 
     def lookup(self, name: str) -> Value:
         if name in self.values:
             return self.values[name]
         if self._outer is None:
-            raise Error(f"the tensor '{name}' is used before any node computes it")
+            raise Error(f"the tensor '{name}' is used, but no node computes it")
         return self._outer(name)
 
     def run(self, graph: onnx.GraphProto) -> list[Value]:
         """Import a graph whose inputs are already in `values`, and give its outputs."""
+        folder = self.model.folder
         for tensor in graph.initializer:
             if tensor.name not in self.values:
-                self.values[tensor.name] = self.build.constant(
-                    read_tensor(tensor, self.model.folder)
-                )
-        for proto in graph.node:
+                self.values[tensor.name] = self.build.constant(read_tensor(tensor, folder))
+        for sparse in graph.sparse_initializer:
+            dense = self.build.constant(read_sparse_tensor(sparse, folder))
+            self.values.setdefault(sparse.values.name, dense)
+        return self._run_nodes(graph.node, [output.name for output in graph.output])
+
+    def _run_nodes(self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str]) -> list[Value]:
+        self.model.budget.spend(len(nodes))
+        for proto in running_order(nodes):
             self._import(proto)
-        return [self.lookup(output.name) for output in graph.output]
+        return [self.lookup(name) for name in outputs]
 
     def _import(self, proto: onnx.NodeProto) -> None:
-        source = self.build.source = source_name(proto)
-        node = OnnxNode(proto, self)
+        source = self.build.source = self.model.caller + source_name(proto)
         try:
-            imported = IMPORTERS[proto.op_type](self.build, node)
+            node = OnnxNode(proto, self)
+            imported = IMPORTERS.get(operator_name(proto), expand)(self.build, node)
             results = [imported] if isinstance(imported, Value) else imported
             if node.unread:
                 raise NodeError(f"the attribute '{min(node.unread)}' is not supported")
@@ -61,8 +101,25 @@ class Scope:
         except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError) as error:
             raise Error(f"{proto.op_type} '{source}' is malformed: {error}") from None
         for name, value in zip(node.output_names, results, strict=False):
-            self.values[name], value.name = value, value.name or name
+            self.values[name] = value
+            if not self.model.caller:  # The names inside a function repeat in every call.
+                value.name = value.name or name
 
 
-def source_name(proto: onnx.NodeProto) -> str:
-    return str(proto.name or next(iter(proto.output), ""))
+def expand(build: Builder, node: OnnxNode) -> list[Value]:
+    """Import a node as the body of its function, which is the model's own or else ONNX's."""
+    model, call = node.scope.model, node.proto
+    function = model.functions.get(functions.called_by(call))
+    function = function or functions.schema_function(call, node.inputs, model.opsets)
+    if any(call.input[len(function.input) :]):
+        raise NodeError(f"the function takes only {len(function.input)} inputs")
+    node.unread.clear()
+    opsets = {**model.opsets, **functions.versions_of(function.opset_import)}
+    scope = Scope(replace(model, opsets=opsets, caller=f"{build.source}/"), build)
+    given = zip(function.input, node.inputs, strict=False)
+    scope.values.update((name, value) for name, value in given if value)
+    nodes = functions.bound_nodes(function, call)
+    # An output that the call omits may have no node. Any value can hold its place.
+    wanted = [name for name, actual in zip(function.output, call.output, strict=False) if actual]
+    results = dict(zip(wanted, scope._run_nodes(nodes, wanted), strict=True))
+    return [results.get(name) or build.constant(0) for name in function.output]

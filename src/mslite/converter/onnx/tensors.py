@@ -1,5 +1,6 @@
 """ONNX element types and stored tensors. float16 is computed as float32."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,9 @@ from mslite._files import reading
 from mslite.errors import Error
 from mslite.ir.types import Array
 
+# A sparse tensor is stored densely, which may not turn a tiny file into a huge one.
+MAX_SPARSE_GROWTH = 1000
+MAX_SPARSE_EXTRA_BYTES = 1 << 20
 _DTYPES = {helper.np_dtype_to_tensor_dtype(dtype.numpy): dtype for dtype in DType}
 
 
@@ -37,6 +41,23 @@ def read_tensor(tensor: TensorProto, folder: Path | None) -> Array:
     except (ValueError, TypeError, OverflowError, onnx.checker.ValidationError) as error:
         raise Error(f"the tensor '{tensor.name}' is damaged: {error}") from None
     return array.astype(computed_dtype(dtype).numpy, copy=False)
+
+
+def read_sparse_tensor(tensor: onnx.SparseTensorProto, folder: Path | None) -> Array:
+    values, indices = read_tensor(tensor.values, folder), read_tensor(tensor.indices, folder)
+    name, size = tensor.values.name, math.prod(tensor.dims)
+    if size * values.itemsize > MAX_SPARSE_GROWTH * values.nbytes + MAX_SPARSE_EXTRA_BYTES:
+        raise Error(f"the sparse tensor '{name}' is too large to store densely: {tensor.dims}")
+    try:
+        if indices.ndim == 2:
+            indices = np.asarray(np.ravel_multi_index(tuple(indices.T), tuple(tensor.dims)))
+        if indices.shape != values.shape or (indices < 0).any():
+            raise ValueError("its indices do not match its values")
+        dense = np.zeros(tensor.dims, values.dtype)
+        dense.reshape(-1)[indices] = values
+    except (ValueError, TypeError, IndexError) as error:
+        raise Error(f"the tensor '{name}' is damaged: {error}") from None
+    return dense
 
 
 def _read_external(tensor: TensorProto, dtype: DType, folder: Path | None) -> Array:

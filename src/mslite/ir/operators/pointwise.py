@@ -15,6 +15,7 @@ ANY = frozenset(DType)
 FLOATS = frozenset(dtype for dtype in DType if dtype.is_float)
 NUMBERS = ANY - {DType.BOOL}
 BITS = ANY - FLOATS
+INTEGERS = NUMBERS - FLOATS
 
 
 class Pointwise(Operator):
@@ -362,3 +363,56 @@ class GeluTanh(Activation, opcode=131):
 
     def reference(self, x: Array) -> Array:
         return np.multiply(x / 2, 1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
+
+
+class Log1p(FloatFunction, opcode=132):
+    """`log(1 + x)`, accurate near zero."""
+
+    def reference(self, x: Array) -> Array:
+        return np.log1p(x)
+
+
+class Expm1(FloatFunction, opcode=133):
+    """`exp(x) - 1`, accurate near zero."""
+
+    def reference(self, x: Array) -> Array:
+        return np.expm1(x)
+
+
+class Asin(FloatFunction, opcode=134):
+    """The inverse of the sine."""
+
+    def reference(self, x: Array) -> Array:
+        return np.arcsin(x)
+
+
+class Acos(FloatFunction, opcode=135):
+    """The inverse of the cosine."""
+
+    def reference(self, x: Array) -> Array:
+        return np.arccos(x)
+
+
+class Atan(FloatFunction, opcode=136):
+    """The inverse of the tangent."""
+
+    def reference(self, x: Array) -> Array:
+        return np.arctan(x)
+
+
+class ShiftLeft(Pointwise, opcode=137):
+    """`a << b`. A count that is negative, or not below the type's width, shifts every bit out."""
+
+    dtypes = INTEGERS
+
+    def reference(self, a: Array, b: Array) -> Array:
+        return np.left_shift(a, b)
+
+
+class ShiftRight(Pointwise, opcode=138):
+    """`a >> b`, filled with the sign. Counts out of range act as they do in `ShiftLeft`."""
+
+    dtypes = INTEGERS
+
+    def reference(self, a: Array, b: Array) -> Array:
+        return np.right_shift(a, b)

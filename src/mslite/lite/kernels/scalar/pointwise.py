@@ -78,6 +78,16 @@ def apply_to_floats(opcode: int, a: float, b: float) -> float:
         return a / 2 * (1 + math.erf(a / math.sqrt(2.0)))
     if opcode == Opcode.GeluTanh:
         return a / 2 * (1 + math.tanh(_TANH_GELU_SCALE * (a + 0.044715 * a * a * a)))
+    if opcode == Opcode.Log1p:
+        return math.log1p(a)
+    if opcode == Opcode.Expm1:
+        return math.expm1(a)
+    if opcode == Opcode.Asin:
+        return math.asin(a)
+    if opcode == Opcode.Acos:
+        return math.acos(a)
+    if opcode == Opcode.Atan:
+        return math.atan(a)
     return math.nan
 
 
@@ -100,6 +110,13 @@ def _power(base: int, exponent: int, dtype: int) -> int:
             result = wrapping_mul(result, base)
         base, bits = wrapping_mul(base, base), bits >> np.uint64(1)
     return result
+
+
+@inline
+def _shift_right(a: int, count: int, dtype: int) -> int:
+    if not 0 <= count < 64:
+        return -1 if precedes(a, 0, dtype) else 0
+    return int(np.int64(np.uint64(a) >> np.uint64(count))) if dtype == DType.UINT64 else a >> count
 
 
 @routine
@@ -136,4 +153,9 @@ def apply_to_integers(opcode: int, a: int, b: int, dtype: int) -> int:
         return a ^ b
     if opcode == Opcode.Abs:
         return wrapping_mul(a, -1) if precedes(a, 0, dtype) else a
+    # Slots are sign-extended and results wrap, so a count past a narrow type's width needs no care.
+    if opcode == Opcode.ShiftLeft:
+        return a << b if 0 <= b < 64 else 0
+    if opcode == Opcode.ShiftRight:
+        return _shift_right(a, b, dtype)
     return 0

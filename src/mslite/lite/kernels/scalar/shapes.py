@@ -1,12 +1,13 @@
-"""Shape and Reshape, which never touch their input's elements."""
+"""Shape, Reshape and BitCast, which never touch their input's elements."""
 
 from mslite._dtypes import DType
+from mslite.ir.operators.bits import BitCast
 from mslite.ir.operators.movement import Reshape, Shape
 from mslite.lite.kernels.abi import Fault, Node
 from mslite.lite.kernels.language.functions import routine
 from mslite.lite.kernels.language.kernel import Kernel
 from mslite.lite.kernels.language.memory import Bytes, Ints, copy_bytes
-from mslite.lite.kernels.scalar.planning import size_between
+from mslite.lite.kernels.scalar.planning import copy_shape, size_between
 
 
 @routine
@@ -46,5 +47,18 @@ def plan_reshape(node: Node) -> int:
     return Fault.NONE if size_between(y, 0, y.rank) == x.size else Fault.RESHAPE
 
 
+@routine
+def accepts_bit_cast(node: Node) -> bool:
+    x, y = node.inputs[0], node.outputs[0]
+    return x.element_bytes == y.element_bytes and x.rank == y.rank and y.dtype != DType.BOOL
+
+
+@routine
+def plan_bit_cast(node: Node) -> int:
+    copy_shape(node.outputs[0], node.inputs[0])
+    return Fault.NONE
+
+
+bit_cast = Kernel(BitCast, accepts_bit_cast, plan_bit_cast)
 shape = Kernel(Shape, accepts_shape, plan_shape, run_shape)
 reshape = Kernel(Reshape, accepts_reshape, plan_reshape)
