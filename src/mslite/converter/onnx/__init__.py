@@ -7,8 +7,10 @@ from mslite.converter.onnx import (
     layers,
     movement,
     reduction,
+    resize,
     scatter,
     sorting,
+    spatial,
 )
 from mslite.converter.onnx.importer import import_onnx
 
@@ -20,6 +22,8 @@ _REGISTERED = (
     layers,
     movement,
     reduction,
+    resize,
     scatter,
     sorting,
+    spatial,
 )

@@ -47,6 +47,8 @@ class Iota(Operator, opcode=10):
         return result.holding(np.arange(result.elements().size)) if result.is_trackable else result
 
     def reference(self, count: Array) -> Array:
+        if count.item() < 0:
+            raise ValueError("the count is negative")
         return np.arange(count.item(), dtype=np.int64)
 
 
