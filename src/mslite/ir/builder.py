@@ -1,5 +1,6 @@
 """Builds a graph node by node, inferring types on the way."""
 
+import math
 from collections.abc import Sequence
 from functools import reduce
 
@@ -16,6 +17,7 @@ from mslite.ir.operator import Operator
 from mslite.ir.types import OperandError, TensorType, require
 
 Operand = Value | float | None
+MAX_ELEMENTS = 1 << 32
 
 
 class Builder:
@@ -32,6 +34,8 @@ class Builder:
     def input(
         self, name: str, of: TensorType, axis_names: tuple[str, ...] = (), state: str = ""
     ) -> Value:
+        if excess := _excess(of):
+            raise Error(f"input '{name}': {excess}")
         value = Value(of, name)
         self._inputs.append(Port(name, value, axis_names, state))
         self._note_origins(value)
@@ -111,10 +115,8 @@ class Builder:
         try:
             inferred = op.infer(*(value and value.type for value in inputs))
             types = inferred if isinstance(inferred, tuple) else (inferred,)
-            require(
-                all(result.rank <= MAX_RANK for result in types),
-                f"a tensor can have at most {MAX_RANK} dimensions",
-            )
+            for excess in map(_excess, types):
+                require(not excess, excess)
         except OperandError as error:
             given = ", ".join(str(value.type) for value in node.operands)
             raise Error(f"{op.name} '{self.source}': {error} (inputs: {given})") from None
@@ -163,3 +165,12 @@ class Builder:
 
     def _combine(self, op: Operator, values: list[Value]) -> Value:
         return reduce(lambda a, b: self(op, a, b), values)
+
+
+def _excess(tensor: TensorType) -> str:
+    """Which limit the tensor is beyond, if any."""
+    if tensor.rank > MAX_RANK:
+        return f"a tensor can have at most {MAX_RANK} dimensions"
+    if math.prod(size for size in tensor.shape if isinstance(size, int) and size) > MAX_ELEMENTS:
+        return f"a tensor can have at most {MAX_ELEMENTS} elements, and {tensor} has more"
+    return ""

@@ -12,6 +12,10 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Literal, TypeAlias
 
+from mslite.errors import Error
+
+# Squaring a sum again and again would otherwise never end.
+_MAX_TERMS, _MAX_FACTORS, _MAX_COEFFICIENT = 256, 32, 1 << 256
 _serials = itertools.count()
 Kind: TypeAlias = Literal["unknown", "quotient", "minimum", "maximum", "broadcast"]
 
@@ -138,6 +142,12 @@ def _sum(terms: Iterable[tuple[Monomial, int]]) -> Dim:
     for factors, coefficient in terms:
         total[factors] += coefficient
     kept = {factors: coefficient for factors, coefficient in total.items() if coefficient}
+    if len(kept) > _MAX_TERMS or any(
+        len(factors) > _MAX_FACTORS or abs(n) > _MAX_COEFFICIENT for factors, n in kept.items()
+    ):
+        raise Error(
+            f"a size is a formula past the limit of {_MAX_TERMS} terms of {_MAX_FACTORS} factors"
+        )
     return Symbolic(kept) if any(kept) else kept.get((), 0)
 
 

@@ -7,8 +7,10 @@ import numpy as np
 from mslite.errors import Error
 from mslite.ir.graph import Graph, Node, Value
 from mslite.ir.operator import Operator
-from mslite.ir.types import Array
+from mslite.ir.types import Array, OperandError, TensorType
 
+# The reference only serves checks, where made-up inputs may ask for anything.
+MAX_REFERENCE_ELEMENTS = 1 << 28
 Observer = Callable[[Node, Value, Array], Array]
 
 
@@ -20,6 +22,14 @@ def apply_reference(op: Operator, inputs: Sequence[Array | None]) -> list[Array]
     with np.errstate(all="ignore"):
         results = op.reference(*inputs)
     return [np.asarray(r) for r in (results if isinstance(results, tuple) else [results])]
+
+
+def _result_size(node: Node, operands: Sequence[Array | None]) -> int:
+    size = node.outputs[0].type.size if node.outputs and not node.subgraphs else 0
+    if not isinstance(size, int):
+        inferred = node.op.infer(*(x if x is None else TensorType.of(x) for x in operands))
+        size = (inferred[0] if isinstance(inferred, tuple) else inferred).size
+    return size if isinstance(size, int) else 0
 
 
 def evaluate(graph: Graph, inputs: Sequence[Array], observe: Observer | None = None) -> list[Array]:
@@ -36,8 +46,10 @@ def evaluate(graph: Graph, inputs: Sequence[Array], observe: Observer | None = N
     for node in graph.nodes:
         operands = [value and take(value) for value in node.inputs]
         try:
+            if _result_size(node, operands) > MAX_REFERENCE_ELEMENTS:
+                raise ValueError("the result is too large to check")
             results = apply_reference(node.op, operands)
-        except (ValueError, IndexError, MemoryError) as error:
+        except (OperandError, ValueError, IndexError, MemoryError) as error:
             raise EvaluationError(f"{node.op.name} '{node.source}': {error}") from None
         for value, result in zip(node.outputs, results, strict=True):
             arrays[value] = observe(node, value, result) if observe else result

@@ -23,7 +23,9 @@ from mslite.ir.graph import Graph, Node, Value
 from mslite.ir.operator import OPERATORS, Operator
 
 # Folding may not turn a small description, such as a fill, into a large constant.
-_MAX_FOLDED_GROWTH_BYTES = 1 << 20
+_MAX_FOLDED_GROWTH = 1 << 18
+# Nor may a long chain fold for ever: this many elements, and some more for each weight.
+_FOLDING_BUDGET, _FOLDS_PER_WEIGHT = 1 << 26, 32
 _MAX_COMPARED_BYTES = 4096
 _MAX_SWEEPS = 4
 
@@ -71,6 +73,7 @@ class Rewriter(Builder):
         super().__init__()
         self.changed = False
         self._pass = running
+        self._foldable = _FOLDING_BUDGET
         self._uses: Counter[Value] = Counter()
         self._constants: dict[Hashable, Value] = {}
         self._results: dict[Hashable, Sequence[Value]] = {}
@@ -111,6 +114,7 @@ class Rewriter(Builder):
 
     def rebuild(self, graph: Graph) -> Graph:
         uses = graph.count_uses()
+        self._foldable += _FOLDS_PER_WEIGHT * sum(x.data.size for x in uses if x.data is not None)
         new = {
             p.value: self.input(p.name, p.value.type, p.axis_names, p.state) for p in graph.inputs
         }
@@ -144,13 +148,19 @@ class Rewriter(Builder):
         known = first.known_integers()
         if known is not None and len(node.outputs) == 1:
             return [self.constant(np.reshape(known, first.elements().shape), first.dtype)]
-        arrays = [value.data for value in node.operands if value.data is not None]
-        if len(arrays) < len(node.operands):
+        arrays = {x: x.data for x in node.operands if x.data is not None}
+        if not all(x in arrays for x in node.operands):
             return []
-        growth = sum(y.type.size * y.dtype.numpy.itemsize for y in node.outputs)
-        growth -= sum(array.nbytes for array in arrays)
-        if not isinstance(growth, int) or growth > _MAX_FOLDED_GROWTH_BYTES:
+        made = sum(y.type.size for y in node.outputs)
+        largest = sum(array.size for array in arrays.values()) + _MAX_FOLDED_GROWTH
+        if not isinstance(made, int) or made > largest:
             return []
+        self._foldable -= made
+        if self._foldable < 0:
+            raise Error(
+                f"{node.op.name} '{node.source}': it computes more constants than the limit, "
+                f"{_FOLDING_BUDGET} elements and {_FOLDS_PER_WEIGHT} for each that it stores"
+            )
         try:
             results = apply_reference(node.op, [value and value.data for value in node.inputs])
         except (ValueError, IndexError) as error:

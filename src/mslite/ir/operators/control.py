@@ -1,5 +1,7 @@
 """Operators that run subgraphs. A subgraph gets every outer value that it needs as an input."""
 
+from contextvars import ContextVar
+
 import numpy as np
 
 from mslite._dtypes import DType
@@ -9,8 +11,11 @@ from mslite.ir.graph import Graph
 from mslite.ir.operator import Operator
 from mslite.ir.types import Array, TensorType, require
 
-# The reference only serves checks, where made-up inputs may never let a loop end.
-MAX_REFERENCE_ITERATIONS = 10_000
+# The reference only serves checks, where made-up inputs may never let a loop end. Nested loops
+# draw on the outermost one's budget, and a node costs one step, or more if its result is large.
+MAX_REFERENCE_STEPS = 100_000
+_ELEMENTS_PER_STEP = 4096
+_steps_left: ContextVar[list[int]] = ContextVar("steps_left")
 
 
 def either_type(a: TensorType, b: TensorType) -> TensorType:
@@ -66,14 +71,26 @@ class Loop(Operator, opcode=22):
         return (*finals, *scans)
 
     def reference(self, limit: Array, condition: Array, *operands: Array) -> tuple[Array, ...]:
+        token = _steps_left.set(_steps_left.get([MAX_REFERENCE_STEPS]))
+        try:
+            return self._iterate(limit, condition, operands, _steps_left.get())
+        finally:
+            _steps_left.reset(token)
+
+    def _iterate(
+        self, limit: Array, condition: Array, operands: tuple[Array, ...], budget: list[int]
+    ) -> tuple[Array, ...]:
         state, others = list(operands[: self.carried]), operands[self.carried :]
         scanned = [port.value.type for port in self.body.outputs[1 + self.carried :]]
         rows: list[list[Array]] = []
         while len(rows) < limit.item() and condition.item():
-            if len(rows) == MAX_REFERENCE_ITERATIONS:
+            if budget[0] < 0:
                 raise ValueError(f"the loop did not end in {len(rows)} iterations")
             counters = np.array(len(rows), np.int64), np.array(True)
             condition, *results = evaluate(self.body, [*counters, *state, *others])
+            budget[0] -= (
+                1 + len(self.body.nodes) + sum(y.size for y in results) // _ELEMENTS_PER_STEP
+            )
             state = results[: self.carried]
             rows.append(results[self.carried :])
         if rows:

@@ -1,0 +1,59 @@
+/* A libFuzzer target: seals any bytes with a right checksum, then opens and runs them. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "mslite.h"
+
+enum { CHECKSUM_BYTES = 16, MAX_PORTS = 16, INPUT_BYTES = 1 << 16 };
+
+static void seal(uint8_t *bytes, size_t body_bytes) {
+  uint64_t sums[2] = {0, 0};
+  for (size_t at = 0; at + 4 <= body_bytes; at += 4)
+    sums[1] += sums[0] += *(uint32_t *)(bytes + at);
+  memcpy(bytes + body_bytes, sums, sizeof sums);
+}
+
+/* A valid model may loop for ever. */
+static int stop_at_once(void *context) { return !context; }
+
+static void run(msl_interpreter *interpreter, int64_t dynamic_size) {
+  msl_tensor inputs[MAX_PORTS] = {{0}}, outputs[MAX_PORTS];
+  size_t input_count = 0, output_count = 0;
+  for (const msl_port *port;
+       input_count < MAX_PORTS && (port = msl_input(interpreter, input_count));) {
+    msl_tensor *input = &inputs[input_count++];
+    double bytes = 8;
+    *input = (msl_tensor){.dtype = port->dtype, .rank = port->rank};
+    for (int axis = 0; axis < port->rank; axis++) {
+      input->shape[axis] = port->shape[axis] < 0 ? dynamic_size : port->shape[axis];
+      bytes *= (double)input->shape[axis];
+    }
+    if (bytes > INPUT_BYTES) continue;
+    uint8_t *data = calloc(1, (size_t)bytes + 1);
+    for (size_t at = 0; at < (size_t)bytes; at += 8) data[at] = (uint8_t)(at / 8 % 3);
+    input->data = data;
+  }
+  while (output_count < MAX_PORTS && msl_output(interpreter, output_count)) output_count++;
+  msl_error error;
+  msl_run(interpreter, inputs, input_count, outputs, output_count, &error);
+  for (size_t i = 0; i < input_count; i++) free((void *)inputs[i].data);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+  uint8_t *bytes = malloc(size + 1);
+  memcpy(bytes, data, size);
+  if (size >= CHECKSUM_BYTES) seal(bytes, size - CHECKSUM_BYTES);
+  msl_model *model;
+  msl_interpreter *interpreter = NULL;
+  msl_options options = {.memory_limit = 1 << 20, .should_stop = stop_at_once};
+  msl_error error;
+  if (!msl_model_from_memory(bytes, size, &model, &error) &&
+      !msl_interpreter_open(model, &options, &interpreter, &error)) {
+    run(interpreter, 3);
+    run(interpreter, 5);
+  }
+  msl_interpreter_close(interpreter);
+  msl_model_close(model);
+  free(bytes);
+  return 0;
+}

@@ -1,0 +1,70 @@
+"""libFuzzer on the C core, under ASan and UBSan. FUZZ_SECONDS makes the run a long one."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+from support.models import normal, onnx_model
+from support.tools import require_tool
+
+import mslite
+from mslite.lite.builder.library import CORE, SYSTEM_LIBRARIES, Toolchain, compile_runtime
+
+SANITIZERS = ["-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+WEIGHTS = {
+    "w": normal(4, 2, 3, 3),
+    "dw": normal(4, 1, 3, 3),
+    "m": normal(4, 4),
+    "v": normal(4),
+    "pads": np.array([0, 1, 2, 0]),
+    "one": np.array([1]),
+    "back": np.array([-2]),
+    "n": np.array(3),
+}
+SEEDS = [
+    """(float[1, 2, h, 6] x) => (float[] y) {
+        a = Conv<pads = [1, 1, 1, 1]>(x, w, v)  b = Conv<group = 4, auto_pad = "SAME_UPPER">(a, dw)
+        c = MaxPool<kernel_shape = [2, 2]>(b)  d = AveragePool<kernel_shape = [1, 2]>(c)
+        y = ReduceMean<axes = [2]>(d) }""",
+    """(float[b, t, 4] x) => (float[] y) {
+        q = MatMul(x, m)  k = Transpose<perm = [0, 2, 1]>(x)  s = MatMul(q, k)  p = Softmax(s)
+        a = MatMul(p, x)  l = LayerNormalization(a, v, v)  e = Erf(l)  g = MatMul(e, k)
+        y = Softmax(g) }""",
+    """(int64[r, 4] x) => (int64[] y, int64[] z) {
+        a = Pad(x, pads)  b = Slice(a, back, one, one, back)  c = Concat<axis = 1>(a, b)
+        d = NonZero(c)  y = Gather(x, x)  e = ArgMax(d)  z = Expand(e, one) }""",
+    """(float[k] x, bool go, float[k] h) => (float[] y, float[] z, float[k] next_h) {
+        y, z = Loop(n, go, x) <body = body (int64 i, bool c, float[] a)
+            => (bool d, float[] b, float[] s) {
+            d = Not(c)  b = Concat<axis = 0>(a, x)  s = Mul(x, h) }>
+        next_h = If(go) <then_branch = t () => (float[] p) { p = Add(h, x) },
+                         else_branch = e () => (float[] q) { q = Abs(h) }> }""",
+    """(float[r, 4] x, int64[r, 4] i) => (float[] y, int64[] z) {
+        a = ScatterElements<axis = 1>(x, i, x)  b = CumSum(a, one)  y, z = TopK(b, one) }""",
+    """(uint8[1, 2, 4, k] x) => (int32[] y, uint8[] z) {
+        s = Constant<value_float = 0.5>()  p = Constant<value = uint8 {3}>()
+        q = QuantizeLinear(w, s, p)
+        y = ConvInteger(x, q, p, p)  z = QLinearMatMul(q, s, p, q, s, p, s, p) }""",
+]
+
+
+def test_the_core_survives_mutated_files(tmp_path):
+    toolchain = Toolchain(Toolchain.host().triple, (require_tool("clang"),))
+    objects = compile_runtime(toolchain, tmp_path, [*SANITIZERS, "-fsanitize=fuzzer-no-link"])
+    fuzzer, corpus = tmp_path / "fuzzer", tmp_path / "corpus"
+    target = Path(__file__).with_name("load_and_run.c")
+    flags = [*SANITIZERS, "-fsanitize=fuzzer", "-Wall", "-Wextra", "-Werror", "-I", CORE]
+    toolchain.run(*flags, target, *objects, *SYSTEM_LIBRARIES, "-o", fuzzer)
+    corpus.mkdir()
+    for index, text in enumerate(SEEDS):
+        state = {"h": "next_h"} if "next_h" in text else None
+        model = mslite.convert(onnx_model(text, **WEIGHTS), state=state, verify=False)
+        model.save(corpus / f"{index}.msl")
+
+    seconds = os.environ.get("FUZZ_SECONDS")
+    length = [f"-max_total_time={seconds}"] if seconds else ["-seed=1", "-runs=30000"]
+    command = [fuzzer, *length, "-timeout=20", corpus]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
+    assert result.returncode == 0, result.stderr[-6000:]
+    print(result.stderr[-300:])
