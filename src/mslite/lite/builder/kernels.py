@@ -1,22 +1,19 @@
 """Brings the kernels' object files up to date: in parallel, and cached by content."""
 
-import ast
-import hashlib
+import fcntl
 import json
 import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from mslite.errors import Error
+from mslite.lite.builder.fingerprint import PACKAGE_ROOT, fingerprint
 from mslite.lite.kernels.language.isa import TARGET_VARIABLE, Isa, instruction_sets
 
-PACKAGE_ROOT = Path(__file__).resolve().parents[3]
 _COMPILER = "mslite.lite.builder.aot"
 
 # Numba must hand over plain, unoptimized IR: LLVM tunes it later for the real target.
@@ -42,6 +39,10 @@ class KernelObject:
         return self.stem.with_suffix(".o")
 
     @property
+    def is_compiled(self) -> bool:
+        return self.path.exists() and self.stem.with_suffix(".json").exists()
+
+    @property
     def kernels(self) -> list[dict[str, Any]]:
         return list(json.loads(self.stem.with_suffix(".json").read_text()))
 
@@ -49,15 +50,18 @@ class KernelObject:
 def compile_kernels(triple: str) -> list[KernelObject]:
     folder = _cache_folder()
     variants = [("scalar", None), *(("vector", isa) for isa in instruction_sets(triple))]
-    objects, batches = [], []
+    batches = []
     for package, isa in variants:
         paths = sorted((PACKAGE_ROOT / "mslite/lite/kernels" / package).glob("[!_]*.py"))
         modules = [f"mslite.lite.kernels.{package}.{path.stem}" for path in paths]
-        batch = [KernelObject(name, isa, folder / _key(name, triple, isa)) for name in modules]
-        objects += batch
-        batches.append([item for item in batch if not item.stem.with_suffix(".json").exists()])
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(lambda batch: _compile(batch, triple), filter(None, batches)))
+        keys = {name: fingerprint([name, _COMPILER], f"{triple} {isa}") for name in modules}
+        batches.append([KernelObject(name, isa, folder / key) for name, key in keys.items()])
+    objects = [item for batch in batches for item in batch]
+    if not all(item.is_compiled for item in objects):
+        with open(folder / "lock", "w") as lock, ThreadPoolExecutor(os.cpu_count()) as pool:
+            fcntl.flock(lock, fcntl.LOCK_EX)  # Another build may be compiling the same kernels.
+            stale = [[item for item in batch if not item.is_compiled] for batch in batches]
+            list(pool.map(lambda batch: _compile(batch, triple), filter(None, stale)))
     return objects
 
 
@@ -83,38 +87,3 @@ def _compile(batch: list[KernelObject], triple: str) -> None:
     result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     if result.returncode:
         raise Error(f"a kernel does not compile:\n{result.stderr[-4000:]}")
-
-
-def _key(module: str, triple: str, isa: Isa | None) -> str:
-    digest = hashlib.sha256(f"{module} {triple} {isa} {_tool_versions()}".encode())
-    sources, pending = set(), [module, _COMPILER]
-    while pending:
-        name = pending.pop()
-        if name not in sources and _source_of(name):
-            sources.add(name)
-            pending += _imports(name)
-    for name in sorted(sources):
-        digest.update(_source_of(name))
-    return digest.hexdigest()[:32]
-
-
-@cache
-def _tool_versions() -> str:
-    return f"{version('numba')} {version('llvmlite')}"
-
-
-@cache
-def _source_of(module: str) -> bytes:
-    """The text of one of our modules, or nothing for any other name."""
-    base = PACKAGE_ROOT.joinpath(*module.split("."))
-    paths = [base.with_suffix(".py"), base / "__init__.py"] if module.startswith("mslite.") else []
-    return next((path.read_bytes() for path in paths if path.is_file()), b"")
-
-
-@cache
-def _imports(module: str) -> list[str]:
-    names = []
-    for statement in ast.parse(_source_of(module)).body:
-        if isinstance(statement, ast.ImportFrom) and statement.module:
-            names += [statement.module, *(f"{statement.module}.{a.name}" for a in statement.names)]
-    return names
