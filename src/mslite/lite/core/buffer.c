@@ -14,8 +14,10 @@ msl_status msl_reserve(msl_interpreter *self, msl_buffer *buffer, uint64_t bytes
                     "To fix: raise the limit, or use smaller inputs",
                     (int64_t)(others + bytes), (int64_t)limit);
   }
-  /* A buffer that is being appended to doubles, as far as the limit lets it. */
-  if (kept && bytes < 2 * kept && (!limit || others + 4 * kept <= limit)) bytes = 2 * kept;
+  /* A buffer that is being appended to doubles. Near the limit it takes a share of what is left,
+   * so that it is still copied seldom, and leaves room for others. */
+  uint64_t share = limit ? (limit - others - bytes) / 4 : kept;
+  bytes += share < kept ? share : kept;
   uint8_t *data = bytes <= SIZE_MAX / 2 ? msl_allocate((size_t)bytes) : NULL;
   if (!data) {
     return msl_fail(self->error, MSL_OUT_OF_MEMORY, "out of memory: the model needs %d bytes",
@@ -26,6 +28,18 @@ msl_status msl_reserve(msl_interpreter *self, msl_buffer *buffer, uint64_t bytes
   *buffer = (msl_buffer){data, bytes};
   self->total_bytes = others + bytes;
   return MSL_OK;
+}
+
+void msl_discard(msl_interpreter *self, msl_buffer *buffer) {
+  msl_release(buffer->data);
+  self->total_bytes -= buffer->capacity;
+  *buffer = (msl_buffer){0};
+}
+
+void msl_swap_buffers(msl_slot *slot) {
+  msl_buffer filled = slot->spare;
+  slot->spare = slot->own;
+  slot->own = filled;
 }
 
 bool msl_fits_declaration(const msl_value *value, const msl_value *declared) {

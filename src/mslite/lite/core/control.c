@@ -54,13 +54,9 @@ static msl_status keep(const control *c, int32_t output, const msl_value *value)
   msl_slot *slot = &c->frame->slots[index];
   MSL_TRY(msl_reserve(c->self, &slot->spare, msl_bytes_of(value), 0));
   MSL_TRY(require(c, msl_bind(c->frame, index, value)));
-  msl_buffer filled = slot->spare;
-  if (value->size) memcpy(filled.data, value->data, (size_t)msl_bytes_of(value));
-  slot->value.data = filled.data;
-  if (c->step->op->opcode == MSL_OP_LOOP) {
-    slot->spare = slot->own;
-    slot->own = filled;
-  }
+  slot->value.data = slot->spare.data;
+  if (value->size) memcpy(slot->spare.data, value->data, (size_t)msl_bytes_of(value));
+  if (c->step->op->opcode == MSL_OP_LOOP) msl_swap_buffers(slot);
   return MSL_OK;
 }
 

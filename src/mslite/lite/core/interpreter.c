@@ -73,20 +73,29 @@ msl_status msl_interpreter_open(const msl_model *model, const msl_options *optio
   return MSL_OK;
 }
 
-void msl_interpreter_close(msl_interpreter *self) {
-  if (!self) return;
-  msl_pool_close(self->pool);
+/* Gives back every plan and buffer, except those that hold the caller's inputs. */
+static void forget_plans(msl_interpreter *self) {
   for (int32_t g = 0; self->frames && g < self->model->graph_count; g++) {
     const msl_frame *frame = &self->frames[g];
     if (!frame->graph) continue;
     for (int32_t i = 0; i < frame->graph->value_count; i++) {
-      msl_release(frame->slots[i].own.data);
-      msl_release(frame->slots[i].spare.data);
+      bool is_input = frame == self->main && frame->graph->values[i].producer == MSL_NONE;
+      if (!is_input) msl_discard(self, &frame->slots[i].own);
+      msl_discard(self, &frame->slots[i].spare);
     }
-    for (int32_t i = 0; i < frame->graph->segment_count; i++)
-      msl_release(frame->plans[i].watched.data);
+    for (int32_t i = 0; i < frame->graph->segment_count; i++) {
+      msl_discard(self, &frame->plans[i].watched);
+      frame->plans[i].is_valid = false;
+    }
   }
-  msl_release(self->arena.data);
+  msl_discard(self, &self->arena);
+}
+
+void msl_interpreter_close(msl_interpreter *self) {
+  if (!self) return;
+  msl_pool_close(self->pool);
+  self->main = NULL; /* So that the inputs' buffers go too. */
+  forget_plans(self);
   msl_heap_release(&self->heap);
   msl_release(self);
 }
@@ -103,16 +112,18 @@ const msl_port *msl_output(const msl_interpreter *self, size_t index) {
   return port_at(&self->main->graph->outputs, index);
 }
 
+static bool holds(const msl_buffer *buffer, const uint8_t *data) {
+  return (uintptr_t)data - (uintptr_t)buffer->data < buffer->capacity;
+}
+
 /* Whether running would overwrite these bytes, as it would an earlier run's output. */
 static bool is_an_output(const msl_interpreter *self, const uint8_t *data) {
   const msl_graph *graph = self->main->graph;
   for (int32_t i = 0; i < graph->outputs.count; i++) {
-    int32_t root = graph->values[graph->outputs.values[i]].root;
-    const msl_value *output = &self->main->slots[root].value;
-    bool is_ours = graph->values[root].producer != MSL_NONE && output->data;
-    if (is_ours && (uintptr_t)data - (uintptr_t)output->data < msl_bytes_of(output)) return true;
+    const msl_slot *slot = &self->main->slots[graph->values[graph->outputs.values[i]].root];
+    if (holds(&slot->own, data) || holds(&slot->spare, data)) return true;
   }
-  return false;
+  return holds(&self->arena, data);
 }
 
 static msl_status bind_input(msl_interpreter *self, int32_t position, const msl_tensor *given) {
@@ -128,7 +139,8 @@ static msl_status bind_input(msl_interpreter *self, int32_t position, const msl_
   }
   value.element_bytes = msl_dtypes[value.dtype].bytes;
   if (is_an_output(self, value.data)) {
-    msl_buffer *copy = &self->main->slots[index].own;
+    /* The last copy may have come back as an output, which a later input still has to read. */
+    msl_buffer *copy = &self->main->slots[index].spare;
     MSL_TRY(msl_reserve(self, copy, msl_bytes_of(&value), 0));
     value.data = memcpy(copy->data, value.data, (size_t)msl_bytes_of(&value));
   }
@@ -144,20 +156,45 @@ static msl_status check_count(msl_interpreter *self, const char *role, size_t gi
                   (int64_t)given);
 }
 
+static msl_status bind_inputs(msl_interpreter *self, const msl_tensor *inputs, size_t count) {
+  const msl_ports *ports = &self->main->graph->inputs;
+  MSL_TRY(check_count(self, "inputs", count, ports->count));
+  for (int32_t i = 0; i < ports->count; i++) MSL_TRY(bind_input(self, i, &inputs[i]));
+  for (int32_t i = 0; i < ports->count; i++) {
+    msl_slot *slot = &self->main->slots[ports->values[i]];
+    if (slot->value.data == slot->spare.data) msl_swap_buffers(slot);
+  }
+  return MSL_OK;
+}
+
+/* Buffers that grew for earlier inputs must not take the memory that these inputs need. */
+static msl_status attempt(msl_interpreter *self,
+                          msl_status (*work)(msl_interpreter *, msl_frame *)) {
+  bool is_fresh = self->total_bytes == 0;
+  msl_status status = work(self, self->main);
+  if (status != MSL_OUT_OF_MEMORY || is_fresh) return status;
+  forget_plans(self);
+  return work(self, self->main);
+}
+
+static msl_status plan_first_segment(msl_interpreter *self, msl_frame *frame) {
+  return frame->graph->segment_count ? msl_plan_segment(self, frame, 0) : MSL_OK;
+}
+
 msl_status msl_prepare(msl_interpreter *self, const msl_tensor *inputs, size_t input_count,
                        msl_error *error) {
   self->error = error;
-  MSL_TRY(check_count(self, "inputs", input_count, self->main->graph->inputs.count));
-  for (size_t i = 0; i < input_count; i++) MSL_TRY(bind_input(self, (int32_t)i, &inputs[i]));
-  return self->main->graph->segment_count ? msl_plan_segment(self, self->main, 0) : MSL_OK;
+  MSL_TRY(bind_inputs(self, inputs, input_count));
+  return attempt(self, plan_first_segment);
 }
 
 msl_status msl_run(msl_interpreter *self, const msl_tensor *inputs, size_t input_count,
                    msl_tensor *outputs, size_t output_count, msl_error *error) {
   const msl_ports *ports = &self->main->graph->outputs;
-  MSL_TRY(msl_prepare(self, inputs, input_count, error));
+  self->error = error;
+  MSL_TRY(bind_inputs(self, inputs, input_count));
   MSL_TRY(check_count(self, "outputs", output_count, ports->count));
-  MSL_TRY(msl_run_frame(self, self->main));
+  MSL_TRY(attempt(self, msl_run_frame));
   for (int32_t i = 0; i < ports->count; i++) {
     const msl_value *value = &self->main->slots[ports->values[i]].value;
     outputs[i] = (msl_tensor){value->data, (int32_t)value->dtype, (int32_t)value->rank, {0}};

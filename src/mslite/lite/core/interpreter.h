@@ -4,7 +4,7 @@
 #include "model.h"
 #include "pool.h"
 
-/* Memory that only grows, and counts against the memory limit. */
+/* Memory that counts against the memory limit, and only grows until that is reached. */
 typedef struct {
   uint8_t *data;
   uint64_t capacity;
@@ -13,7 +13,7 @@ typedef struct {
 typedef struct {
   msl_value value;
   msl_buffer own;
-  msl_buffer spare; /* a Loop's next carried value, while the body may still hold the last */
+  msl_buffer spare; /* the next carried value or input, while the last may still be read */
   uint64_t offset;  /* in the arena */
   int32_t block;
 } msl_slot;
@@ -60,6 +60,8 @@ static inline msl_frame *msl_frame_of(const msl_interpreter *self, const msl_gra
 
 /* buffer.c: makes room for `bytes`, and keeps the first `kept` of what the buffer holds. */
 msl_status msl_reserve(msl_interpreter *self, msl_buffer *buffer, uint64_t bytes, uint64_t kept);
+void msl_discard(msl_interpreter *self, msl_buffer *buffer);
+void msl_swap_buffers(msl_slot *slot);
 /* Gives a value the shape and data of `source`. False if its declaration forbids that shape. */
 bool msl_bind(msl_frame *frame, int32_t index, const msl_value *source);
 bool msl_fits_declaration(const msl_value *value, const msl_value *declared);
