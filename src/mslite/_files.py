@@ -12,10 +12,16 @@ from mslite.errors import Error
 PathLike: TypeAlias = str | os.PathLike[str]
 
 
+def _checked(path: PathLike) -> PathLike:
+    if "\0" in os.fsdecode(path):  # `open` raises ValueError for this one flaw.
+        raise OSError("a path cannot hold a null character")
+    return path
+
+
 @contextmanager
 def reading(path: PathLike) -> Iterator[BinaryIO]:
     try:
-        with open(path, "rb") as file:
+        with open(_checked(path), "rb") as file:
             yield file
     except OSError as error:
         raise Error(f"cannot read '{path}': {error.strerror or error}") from None
@@ -25,7 +31,7 @@ def reading(path: PathLike) -> Iterator[BinaryIO]:
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is complete."""
     try:
-        target = Path(os.path.realpath(path))
+        target = Path(os.path.realpath(_checked(path)))
         if target.exists() and not target.is_file():
             # A device or a pipe, such as /dev/null, must not be replaced by a regular file.
             with open(target, "wb") as file:

@@ -26,7 +26,9 @@ def seeded_inputs(
             ]
             for _, shape in inputs
         ]
-        if shapes not in tried and sum(map(math.prod, shapes)) <= MAX_ELEMENTS:
+        # NumPy limits the other sizes of an empty array too.
+        elements = sum(math.prod(size or 1 for size in shape) for shape in shapes)
+        if shapes not in tried and elements <= MAX_ELEMENTS:
             tried.append(shapes)
             random = np.random.default_rng(0)
             yield [_array(random, x[0], shape) for x, shape in zip(inputs, shapes, strict=True)]

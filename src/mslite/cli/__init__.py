@@ -1,5 +1,6 @@
 """The `mslite` command. Exit status: 0 done, 1 a check failed, 2 bad input or usage."""
 
+import io
 import json
 import sys
 from collections.abc import Sequence
@@ -27,6 +28,8 @@ def commands() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a name's characters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         commands.main(arguments, "mslite", standalone_mode=False)
         return

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import click
 
+from mslite._dtypes import MAX_RANK
 from mslite._files import reading
 from mslite.cli.output import note
 from mslite.errors import Error
@@ -25,6 +26,8 @@ def _parse_shapes(context: click.Context, option: click.Parameter, given: Sequen
             name = ""
         if not name or min(shapes[name], default=0) < -1:
             raise click.BadParameter(f"'{text}' is not of the form NAME=1,3,224,224")
+        if len(shapes[name]) > MAX_RANK:
+            raise click.BadParameter(f"'{text}' has more than {MAX_RANK} dimensions")
     return shapes
 
 

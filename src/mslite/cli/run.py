@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from mslite.cli import options
 from mslite.cli.output import print_json, print_table, say, shape_text
 from mslite.lite import Interpreter
-from mslite.lite._arrays import load_inputs, save_outputs
+from mslite.lite._arrays import load_inputs, save_outputs, split_argument
 
 _SHOWN_ELEMENTS = 8
 
@@ -30,10 +30,11 @@ def run(
 
     INPUTS are an .npz keyed by input name, or .npy files: in the model's order, or as NAME=FILE.
     """
-    if output is not None:
-        options.check_destination(output, model, *(text.rpartition("=")[2] for text in inputs))
     interpreter = Interpreter(options.open_model(model), **settings)
-    results = interpreter.run(load_inputs(inputs, [port.name for port in interpreter.inputs]))
+    names = [port.name for port in interpreter.inputs]
+    if output is not None:
+        options.check_destination(output, model, *(split_argument(x, names)[1] for x in inputs))
+    results = interpreter.run(load_inputs(inputs, names))
     if output is not None:
         save_outputs(output, results)
     if as_json:

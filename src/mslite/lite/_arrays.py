@@ -1,10 +1,8 @@
 """A model's inputs from `.npy` and `.npz` files, and its outputs to one. Nothing is unpickled."""
 
+import os
 import zipfile
-import zlib
 from collections.abc import Mapping, Sequence
-from pathlib import Path
-from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -15,15 +13,17 @@ from mslite.errors import Error
 from mslite.lite._inputs import quoted
 
 Arrays = dict[str, NDArray[Any]]
-_DAMAGE = (
-    ValueError,
-    EOFError,
-    MemoryError,
-    zipfile.BadZipFile,
-    zlib.error,
-    TokenError,
-    SyntaxError,
-)
+
+
+def split_argument(argument: str, names: Sequence[str]) -> tuple[str, str]:
+    """`NAME=FILE` as its two parts, either of which may hold a "=". A plain file has no name."""
+    if os.path.exists(argument):
+        return "", argument
+    for name in sorted(names, key=len, reverse=True):
+        if argument.startswith(f"{name}="):
+            return name, argument[len(name) + 1 :]
+    name, _, path = argument.partition("=")
+    return (name, path) if os.path.exists(path) else ("", argument)
 
 
 def load_inputs(arguments: Sequence[str], names: Sequence[str]) -> Arrays:
@@ -31,9 +31,7 @@ def load_inputs(arguments: Sequence[str], names: Sequence[str]) -> Arrays:
     named: Arrays = {}
     unnamed, other_keys = [], []
     for argument in arguments:
-        name, separator, path = argument.partition("=")
-        if not separator or Path(argument).exists():
-            name, path = "", argument
+        name, path = split_argument(argument, names)
         loaded, keys = _load(path, [name] if name else names)
         other_keys += keys
         if name and name not in names:
@@ -69,7 +67,7 @@ def _load(path: str, names: Sequence[str]) -> tuple[NDArray[Any] | Arrays, list[
                 return loaded, []
             wanted = {key: loaded[key] for key in loaded if key in names}
             return wanted, [key for key in loaded if key not in wanted]
-        except _DAMAGE as error:
+        except Exception as error:  # NumPy, zipfile and each decompressor have their own kinds.
             raise Error(f"'{path}' is truncated, damaged, or not plain numbers: {error}") from None
 
 

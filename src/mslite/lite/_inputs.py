@@ -35,7 +35,9 @@ def as_input(name: str, given: ArrayLike, dtype: np.dtype[Any]) -> NDArray[Any]:
         raise Error(f"input '{name}' has {array.ndim} dimensions, and the limit is {MAX_RANK}")
     if array.dtype != dtype:
         is_literal = isinstance(given, list | tuple | int) and array.dtype.kind in "iu"
-        if array.dtype.kind not in _ACCEPTED_KINDS[dtype.kind] and not is_literal and array.size:
+        # NumPy gives an empty list a float type.
+        is_literal |= array.size == 0 and array.dtype.kind in "fiub"
+        if array.dtype.kind not in _ACCEPTED_KINDS[dtype.kind] and not is_literal:
             raise Error(
                 f"input '{name}' has type {array.dtype}, but the model expects {dtype}",
                 f"if these are the values that the model should see, use .astype('{dtype}')",
