@@ -61,7 +61,7 @@ def _parse_onnx(content: bytes, label: str) -> onnx.ModelProto:
         if content.startswith(magic, offset):
             raise Error(f"{label} is {kind}", "give a model that was exported to ONNX")
     try:
-        model = onnx.ModelProto.FromString(content)
+        model = onnx.load_model_from_string(content)
     except (DecodeError, UnicodeDecodeError, RecursionError):
         model = onnx.ModelProto()
     if not model.HasField("graph") or not model.opset_import:

@@ -1,7 +1,9 @@
 """Checks a converted model, on the native runtime, against the unoptimized graph's reference."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -9,9 +11,10 @@ from mslite._samples import seeded_inputs
 from mslite.converter.passes import PASSES
 from mslite.errors import CheckError, Error
 from mslite.ir import operators as ops
-from mslite.ir.evaluate import EvaluationError, evaluate
+from mslite.ir.evaluate import EvaluationError, apply_reference, evaluate
 from mslite.ir.file.write import write_model
 from mslite.ir.graph import Graph, Node, Port, Value
+from mslite.ir.operator import Operator
 from mslite.ir.types import Array
 from mslite.lite import Interpreter, Model
 
@@ -19,28 +22,11 @@ from mslite.lite import Interpreter, Model
 TOLERANCE, FLOAT16_TOLERANCE = 1e-4, 2e-3
 # A few units in the last place: about what reordering a layer's arithmetic does to its result.
 _ROUNDING_NOISE = 1e-6
-_NOISY_RUNS = 4
+_NOISE_SEEDS = 3
 _NOISE_MARGIN = 8
-_ROUNDING: tuple[type, ...] = (
-    ops.Linear,
-    ops.Reduce,
-    ops.AveragePool,
-    ops.Softmax,
-    ops.LayerNorm,
-    ops.If,
-    ops.Loop,
-)
-_ROUNDING += (
-    ops.Add,
-    ops.Sub,
-    ops.Mul,
-    ops.Div,
-    ops.Pow,
-    ops.Exp,
-    ops.Log,
-    ops.Erf,
-    ops.Activation,
-)
+_SUMMING = ops.Linear | ops.Reduce | ops.AveragePool | ops.LayerNorm | ops.Softmax
+_ARITHMETIC = ops.Add | ops.Sub | ops.Mul | ops.Div | ops.Pow
+_FUNCTIONS = ops.Exp | ops.Log | ops.Erf | ops.Sin | ops.Cos | ops.Activation
 # (batch, other dynamic sizes), tried in turn: no one size suits every network's windows.
 _SIZES = ((2, 7), (1, 32), (1, 64), (1, 224), (1, 1))
 
@@ -65,7 +51,8 @@ def verify(original: Graph, model: Model) -> Verdict:
         try:
             found = _run(model, original, inputs)
         except Error as error:
-            raise CheckError(f"the converted model fails where its source runs: {error}") from None
+            cause = f"the converted model fails where its source runs: {error}"
+            raise CheckError(f"{cause}; {_culprit(original, inputs)}") from None
         error_ratio = max(map(relative_error, found, expected))
         if not all(map(_agrees, found, expected)):
             _judge(original, inputs, found, expected)
@@ -125,19 +112,53 @@ def _judge(original: Graph, inputs: list[Array], found: list[Array], expected: l
             )
 
 
-def _noisy_results(graph: Graph, inputs: list[Array]) -> Iterator[list[Array]]:
-    random = np.random.default_rng(0)
+class _Noisy(Operator):
+    """`op`, as another correct implementation might compute it."""
 
-    def disturb(node: Node, value: Value, y: Array) -> Array:
-        if not value.dtype.is_float or not isinstance(node.op, _ROUNDING):
+    op: Operator
+    random: np.random.Generator
+    sign: int
+
+    def reference(self, *inputs: Array | None) -> tuple[Array, ...]:
+        if isinstance(self.op, _SUMMING):  # A sum's error goes with its terms, which may cancel.
+            inputs = tuple(x if x is None else self._disturb(x) for x in inputs)
+        results = apply_reference(self.op, inputs)
+        if isinstance(self.op, _SUMMING | _ARITHMETIC | _FUNCTIONS):
+            return tuple(map(self._disturb, results))
+        if isinstance(self.op, ops.Cast) and inputs[0] is not None:
+            return (self._where_undefined(inputs[0], results[0]),)
+        return tuple(results)
+
+    def _disturb(self, x: Array) -> Array:
+        if x.dtype.kind != "f":
+            return x
+        noise = self.sign * _ROUNDING_NOISE * self.random.standard_normal(x.shape)
+        return np.asarray(x * (1 + noise), x.dtype)
+
+    def _where_undefined(self, x: Array, y: Array) -> Array:
+        """A float that the integer type cannot hold may become any integer."""
+        if x.dtype.kind != "f" or y.dtype.kind not in "iu":
             return y
-        return np.asarray(y * (1 + _ROUNDING_NOISE * random.standard_normal(y.shape)), y.dtype)
+        limits = np.iinfo(y.dtype)
+        return np.where(np.trunc(x) == y, y, limits.max if self.sign > 0 else limits.min)
 
-    for _ in range(_NOISY_RUNS):
+
+def _noisy_results(graph: Graph, inputs: list[Array]) -> Iterator[list[Array]]:
+    # Each noise is tried with both signs, so that one of the two is sure to tip a tie.
+    for seed, sign in itertools.product(range(_NOISE_SEEDS), (1, -1)):
         try:
-            yield evaluate(graph, inputs, disturb)
+            yield evaluate(_with_noise(graph, np.random.default_rng(seed), sign), inputs)
         except EvaluationError:
             continue
+
+
+def _with_noise(graph: Graph, random: np.random.Generator, sign: int) -> Graph:
+    def noisy(node: Node) -> Node:
+        op: Any = node.op
+        inner = {name: _with_noise(held, random, sign) for name, held in node.subgraphs.items()}
+        return replace(node, op=_Noisy(op=replace(op, **inner), random=random, sign=sign))
+
+    return replace(graph, nodes=list(map(noisy, graph.nodes)))
 
 
 def _culprit(original: Graph, inputs: list[Array]) -> str:
@@ -146,12 +167,18 @@ def _culprit(original: Graph, inputs: list[Array]) -> str:
     graph = original
     for optimize in PASSES:
         graph = optimize(graph)
-        results = _all_results(graph, inputs)
+        try:
+            results = _all_results(graph, inputs)
+        except EvaluationError as error:
+            return f"the pass '{optimize.name}' broke {error}"
         for value, y in results.items():
             if value.name in expected and not _agrees(y, expected[value.name]):
                 return f"the pass '{optimize.name}' changed {_describe(value)}"
     exposed = replace(graph, outputs=[Port(str(i), value) for i, value in enumerate(results)])
-    native = _run(Model._adopt(write_model([exposed], {})), exposed, inputs)
+    try:
+        native = _run(Model._adopt(write_model([exposed], {})), exposed, inputs)
+    except Error:
+        return "the passes are right, but the runtime fails"
     for (value, exact), y in zip(results.items(), native, strict=True):
         if not _agrees(y, exact):
             return f"the kernel is wrong for {_describe(value)}"

@@ -36,7 +36,7 @@ class Builder:
         return value
 
     def constant(self, data: ArrayLike, dtype: DType | None = None) -> Value:
-        array = np.asarray(data, dtype and dtype.numpy)
+        array = np.asarray(data, None if dtype is None else dtype.numpy)
         return Value(TensorType.of(array), data=array)
 
     def __call__(self, op: Operator, *operands: Operand) -> Value:

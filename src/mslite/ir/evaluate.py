@@ -34,7 +34,7 @@ def evaluate(graph: Graph, inputs: Sequence[Array], observe: Observer | None = N
         return arrays[value] if remaining[value] else arrays.pop(value)
 
     for node in graph.nodes:
-        operands = [value and take(value) for value in node.inputs]
+        operands = [take(value) if value else None for value in node.inputs]
         try:
             results = apply_reference(node.op, operands)
         except (ValueError, IndexError, MemoryError) as error:

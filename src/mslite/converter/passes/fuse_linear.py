@@ -38,7 +38,7 @@ def _is_open(build: Rewriter, y: Value) -> bool:
 def _per_channel(y: Value, c: Value) -> Array | None:
     """A constant as one element for each of the product's channels, if that is what it is."""
     channels = y.shape[-1]
-    if c.data is None or not isinstance(channels, int):
+    if c.data is None or not c.data.size or not isinstance(channels, int):
         return None
     if c.data.size != 1 and not c.data.size == c.shape[-1] == channels:
         return None
@@ -112,12 +112,21 @@ def fuse_activation(build: Rewriter, y: Value, result: Value) -> Value | Decline
     return build.amend(y, {}, activation=node_of(result).op.opcode)
 
 
-@rewrite(named("y", produced_by(ops.Conv, produced_by(ops.Pad, "x", constant("pads"), 0))))
-def fuse_zero_padding(build: Rewriter, x: Value, pads: Value, y: Value) -> Value | Declined:
-    op, amounts = node_of(y).op, pads.type.elements().reshape(2, -1)
+_PADDED = produced_by(ops.Pad, "x", constant("pads"), 0)
+# Padding of the model's own input comes before the transpose to channels-last.
+_PADDED_AND_MOVED = named("moved", produced_by(ops.Transpose, _PADDED))
+
+
+@rewrite(named("y", produced_by(ops.Conv, either(_PADDED, _PADDED_AND_MOVED))))
+def fuse_zero_padding(
+    build: Rewriter, x: Value, pads: Value, y: Value, moved: Value | None = None
+) -> Value | Declined:
+    order = list(node_of(moved).op.order if moved else range(x.rank))
+    op, amounts = node_of(y).op, pads.type.elements().reshape(2, -1)[:, order]
     if op.padding != ops.Padding.EXPLICIT or amounts.min() < 0 or amounts[:, [0, -1]].any():
         return Declined("a convolution only adds explicit padding, along its spatial axes")
-    return build.amend(y, {0: x}, pads=tuple((amounts[:, 1:-1].ravel() + op.pads).tolist()))
+    total = amounts[:, 1:-1].ravel() + op.pads
+    return build.amend(y, {0: build.transpose(x, order)}, pads=tuple(total.tolist()))
 
 
 @rewrite(named("y", produced_by(ops.MatMul, "a", named("moved", produced_by(ops.Transpose, "b")))))

@@ -26,16 +26,18 @@ def _order_of(x: Value) -> tuple[int, ...] | None:
 @rewrite(named("y", either(produced_by(ops.Pointwise), produced_by(ops.Concat))))
 def sink_through_operands(build: Rewriter, y: Value) -> Value | Declined:
     node = node_of(y)
-    order = next((_order_of(x) for x in node.inputs if _order_of(x) and x.rank == y.rank), None)
-    if order is None:
+    moved = next((x for x in node.inputs if _order_of(x) and x.rank == y.rank), None)
+    if moved is None:
         return Declined("no operand is transposed")
+    order = node_of(moved).op.order
     back = tuple(np.argsort(order).tolist())
 
     def is_free(x: Value) -> bool:
         return (
             x.data is not None
             or _order_of(x) == order
-            or build.has_computed(ops.Transpose(order=back), x)
+            # Only an older transpose counts, or two would take turns at sinking for ever.
+            or build.has_computed(ops.Transpose(order=back), x, before=moved)
             or moves_only_unit_axes((1,) * (y.rank - x.rank) + x.shape, back)
         )
 

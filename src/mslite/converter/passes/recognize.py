@@ -104,7 +104,7 @@ _NORMALIZED = named("y", produced_by(ops.LayerNorm))
 def _fold_into_layer_norm(build: Rewriter, y: Value, vector: Value, slot: int) -> Value | Declined:
     if len(node_of(y).inputs) > slot or not build.used_once(y):
         return Declined("it already has this operand, or its result is still needed")
-    if vector.shape[-1:] != y.shape[-1:] or vector.type.size != y.shape[-1]:
+    if vector.shape != (1,) * (vector.rank - 1) + y.shape[-1:]:
         return Declined("needs one element for each along the last axis")
     return build.amend(y, {slot: build.reshape(vector, y.shape[-1:])})
 

@@ -79,8 +79,13 @@ class Rewriter(Builder):
         """Whether fusing into a node that reads `value` `times` would make it disappear."""
         return self._uses[value] <= times
 
-    def has_computed(self, op: Operator, *inputs: Value) -> bool:
-        return (op, inputs) in self._results
+    def has_computed(self, op: Operator, x: Value, before: Value) -> bool:
+        """Whether `op` of `x` was there before the value `before`."""
+        results = self._results.get((op, (x,)))
+        if not results:
+            return False
+        nodes = [None, *self._nodes]
+        return nodes.index(results[0].producer) < nodes.index(before.producer)
 
     def amend(self, value: Value, inputs: dict[int, Value | None], **attributes: Any) -> Value:
         """The node behind `value` again, with other inputs or attributes, under its own name."""
@@ -90,7 +95,7 @@ class Rewriter(Builder):
         return self(replace(node.op, **attributes), *map(merged.get, range(max(merged) + 1)))
 
     def constant(self, data: ArrayLike, dtype: DType | None = None) -> Value:
-        array = np.asarray(data, dtype and dtype.numpy)
+        array = np.asarray(data, None if dtype is None else dtype.numpy)
         small = array.nbytes <= _MAX_COMPARED_BYTES
         key = (array.dtype, array.shape, array.tobytes()) if small else id(array)
         if key not in self._constants:
@@ -150,7 +155,7 @@ class Rewriter(Builder):
         if not isinstance(growth, int) or growth > _MAX_FOLDED_GROWTH_BYTES:
             return []
         try:
-            results = apply_reference(node.op, [value and value.data for value in node.inputs])
+            results = apply_reference(node.op, [x.data if x else None for x in node.inputs])
         except (ValueError, IndexError) as error:
             raise Error(f"{node.op.name} '{node.source}': {error}") from None
         return [

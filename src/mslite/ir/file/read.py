@@ -2,6 +2,8 @@
 
 import json
 import struct
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -26,10 +28,11 @@ def read_model(content: Array) -> tuple[list[Graph], dict[str, Any]]:
         raise Error("the model is truncated or damaged")
     try:
         head_bytes = 4 + int(content[:4].view("<u4")[0])
-        model = schema.ModelT.InitFromObj(schema.Model.GetRootAs(content[:head_bytes].tobytes(), 4))
+        tables: Any = schema  # Generated without annotations.
+        model = tables.ModelT.InitFromObj(tables.Model.GetRootAs(content[:head_bytes].tobytes(), 4))
         if model.version > container.FORMAT_VERSION:
             raise Error(f"the model needs format version {model.version}", "upgrade mslite")
-        weights = body[container.aligned(head_bytes) :]
+        weights = _constants_in(body[container.aligned(head_bytes) :])
         graphs: dict[int, Graph] = {}
         for index in reversed(range(len(model.graphs))):
             graphs[index] = _graph(model.graphs[index], graphs, weights)
@@ -37,6 +40,11 @@ def read_model(content: Array) -> tuple[list[Graph], dict[str, Any]]:
         return named, dict(json.loads(model.manifest or "{}"))
     except (struct.error, LookupError, TypeError, ValueError):
         raise Error("the model is damaged") from None
+
+
+def _constants_in(weights: Array) -> Callable[..., Array]:
+    """One array for each stored constant, so that graphs that share it go on sharing it."""
+    return cache(lambda dtype, shape, offset: np.ndarray(shape, dtype.numpy, weights, offset))
 
 
 def _listed(vector: Any) -> list[Any]:
@@ -47,7 +55,7 @@ def _text(string: bytes | None) -> str:
     return (string or b"").decode(errors="replace")
 
 
-def _graph(table: Any, later: dict[int, Graph], weights: Array) -> Graph:
+def _graph(table: Any, later: dict[int, Graph], weights: Callable[..., Array]) -> Graph:
     values = [_value(value, weights) for value in _listed(table.values)]
 
     def port(port: Any) -> Port:
@@ -59,16 +67,16 @@ def _graph(table: Any, later: dict[int, Graph], weights: Array) -> Graph:
     return Graph(inputs, nodes, outputs, _text(table.name))
 
 
-def _value(table: Any, weights: Array) -> Value:
+def _value(table: Any, weights: Callable[..., Array]) -> Value:
     dtype, shape = DType(table.dtype), _listed(table.shape)
     if table.dataOffset < 0:
         return Value(TensorType(dtype, tuple(n if n >= 0 else dims.unknown() for n in shape)))
-    data: Array = np.ndarray(shape, dtype.numpy, weights, table.dataOffset)
+    data = weights(dtype, tuple(shape), table.dataOffset)
     return Value(TensorType.of(data), data=data)
 
 
 def _node(table: Any, values: list[Value], later: dict[int, Graph]) -> Node:
-    operator = OPERATORS[table.opcode]
+    operator: type = OPERATORS[table.opcode]
     stored = {_text(a.name): _listed(a.ints) + _listed(a.floats) for a in _listed(table.attributes)}
     subgraphs = [later[index] for index in _listed(table.subgraphs)]
     attributes: dict[str, Any] = {}

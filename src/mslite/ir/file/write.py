@@ -100,7 +100,8 @@ class _Encoder:
 
 def _attributes(node: Node) -> list[Any]:
     tables = []
-    for name, kind in attribute_types(type(node.op)).items():
+    operator: type = type(node.op)
+    for name, kind in attribute_types(operator).items():
         value = getattr(node.op, name)
         if kind is float:
             tables.append(_table(schema.AttributeT, name=name, floats=[value]))

@@ -42,7 +42,7 @@ class Elementwise(Operator, opcode=1):
         steps = []
         for at in range(0, len(self.program), STEP_WORDS):
             opcode, dtype, *operands = self.program[at : at + STEP_WORDS]
-            function = OPERATORS[opcode]
+            function: type = OPERATORS[opcode]
             op = Cast(to=DType(dtype)) if function is Cast else function()
             steps.append(Step(op, DType(dtype), tuple(operands[: input_counts(function)[0]])))
         return steps

@@ -201,6 +201,8 @@ class Pad(Operator, opcode=8):
 
     def reference(self, x: Array, pads: Array, fill: Array) -> Array:
         amounts = pads.reshape(2, -1).T
+        if (amounts.sum(1) + x.shape < 0).any():
+            raise ValueError("it crops more than there is")
         padded = np.pad(x, amounts.clip(0), constant_values=fill.ravel()[0]) if x.ndim else x
         cuts = zip((-amounts).clip(0), padded.shape, strict=True)
         return padded[tuple(slice(before, size - after) for (before, after), size in cuts)]

@@ -333,7 +333,7 @@ class Sigmoid(Activation, opcode=127):
     """`1 / (1 + exp(-x))`."""
 
     def reference(self, x: Array) -> Array:
-        return np.reciprocal(1 + np.exp(-x))
+        return np.asarray(1 / (1 + np.exp(-x)))
 
 
 class Silu(Activation, opcode=128):
@@ -354,11 +354,12 @@ class Gelu(Activation, opcode=130):
     """`x / 2 * (1 + erf(x / sqrt(2)))`."""
 
     def reference(self, x: Array) -> Array:
-        return np.multiply(x / 2, 1 + Erf().reference(np.asarray(x / math.sqrt(2))))
+        return np.asarray(x / 2 * (1 + Erf().reference(np.asarray(x / math.sqrt(2)))))
 
 
 class GeluTanh(Activation, opcode=131):
     """`x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x**3)))`."""
 
     def reference(self, x: Array) -> Array:
-        return np.multiply(x / 2, 1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
+        inner = math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)
+        return np.asarray(x / 2 * (1 + np.tanh(inner)))

@@ -86,7 +86,7 @@ class Softmax(Operator, opcode=14):
     def reference(self, x: Array) -> Array:
         # A shift cancels in the ratio; shifting by the maximum prevents overflow.
         weights = np.exp(x - x.max(-1, keepdims=True, initial=-np.inf))
-        return np.divide(weights, weights.sum(-1, keepdims=True))
+        return np.asarray(weights / weights.sum(-1, keepdims=True))
 
 
 class LayerNorm(Operator, opcode=15):

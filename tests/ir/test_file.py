@@ -1,0 +1,121 @@
+"""The file format: round trips, reproducible bytes, and its layout as others would read it."""
+
+import json
+import os
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from converter.random_models import random_model
+from support.models import normal, onnx_model
+from support.tools import require_tool
+
+import mslite
+from mslite.ir import operators as ops
+from mslite.ir.evaluate import evaluate
+from mslite.ir.file import container
+from mslite.ir.file.read import read_model
+from mslite.ir.file.write import write_model
+
+WEIGHTS = {"w": normal(3, 3), "shared": normal(40, 3, 30), "picks": np.int64([2, 0, 1])}
+BRANCHING = onnx_model(
+    """(float[n, 3] x, bool flag) => (y, z) {
+        [dense] m = MatMul(x, w) r = Relu(m) z = MatMul(r, shared)
+        y = If(flag) <then_branch = a () => (u) { u = MatMul(x, shared) },
+            else_branch = b () => (v) { g = Gather<axis = 1>(r, picks) v = MatMul(g, shared) }>
+    }""",
+    **WEIGHTS,
+)
+
+
+def converted(model):
+    return np.frombuffer(bytes(mslite.convert(model, verify=False)), np.uint8)
+
+
+@pytest.mark.parametrize("seed", [None, *range(10)])
+def test_reading_and_writing_again_changes_nothing(seed):
+    content = converted(BRANCHING if seed is None else random_model(seed)[0])
+    assert write_model(*read_model(content)).tobytes() == content.tobytes()
+
+
+def test_a_graph_that_was_read_computes_the_same():
+    (graph,), _ = read_model(converted(BRANCHING))
+    x = normal(2, 3)
+    y, _ = evaluate(graph, [x, np.array(False)])
+    expected = np.maximum(x @ WEIGHTS["w"], 0)[:, WEIGHTS["picks"]] @ WEIGHTS["shared"]
+    np.testing.assert_allclose(y, expected, rtol=1e-5, atol=1e-6)
+
+
+def test_the_bytes_do_not_depend_on_the_process(tmp_path):
+    models = [BRANCHING, *(random_model(seed)[0] for seed in range(10))]
+    paths = [tmp_path / f"{index}.onnx" for index in range(len(models))]
+    for model, path in zip(models, paths, strict=True):
+        onnx.save(model, path)
+    script = (
+        "import sys, mslite\n"
+        "for path in sys.argv[1:]: print(bytes(mslite.convert(path, verify=False)).hex())"
+    )
+    for seed in "12":
+        environment = os.environ | {"PYTHONHASHSEED": seed}
+        printed = subprocess.check_output([sys.executable, "-c", script, *paths], env=environment)
+        assert printed.decode().split() == [converted(path).tobytes().hex() for path in paths]
+
+
+def test_flatc_finds_the_graphs_and_the_aligned_weights(tmp_path):
+    content = converted(BRANCHING).tobytes()
+    (tmp_path / "net.msl").write_bytes(content)
+    schema = Path(container.__file__).with_name("schema.fbs")
+    options = ["--json", "--strict-json", "--defaults-json", "--size-prefixed", "--raw-binary"]
+    subprocess.run(
+        [require_tool("flatc"), *options, schema, "--", "net.msl"], cwd=tmp_path, check=True
+    )
+    # flatc spells infinity as JSON does not.
+    model = json.loads((tmp_path / "net.json").read_text().replace("inf", "Infinity"))
+
+    main = model["graphs"][0]
+    assert [graph.get("name") for graph in model["graphs"]] == ["main", None, None]
+    assert [node["opcode"] for node in main["nodes"]] == [ops.MatMul.opcode] * 2 + [ops.If.opcode]
+    assert (main["nodes"][0]["source"], main["nodes"][2]["subgraphs"]) == ("dense", [1, 2])
+    assert main["values"][main["inputs"][0]["value"]]["shape"] == [-1, 3]
+
+    start = len(content) - 16 - model["weights_bytes"]
+    assert 0 <= start - 4 - struct.unpack_from("<I", content)[0] < 64
+    values = [value for graph in model["graphs"] for value in graph["values"]]
+    for array in WEIGHTS.values():
+        stored = [v for v in values if v["data_offset"] >= 0 and v["shape"] == list(array.shape)]
+        (offset,) = {start + value["data_offset"] for value in stored}  # Graphs share a weight.
+        assert offset % 64 == 0
+        assert content[offset : offset + array.nbytes] == array.tobytes()
+
+
+@pytest.mark.parametrize("words", [0, 1, 2**16, 3 * 2**16 + 5])  # The last wraps around 2**64.
+def test_the_checksum_matches_a_plain_loop(words):
+    content = np.random.default_rng(0).integers(200, 256, 4 * words, np.uint8)
+    total = total_of_totals = 0
+    for (word,) in struct.iter_unpack("<I", content.tobytes()):
+        total = (total + word) % 2**64
+        total_of_totals = (total_of_totals + total) % 2**64
+    assert container.checksum(content) == struct.pack("<QQ", total, total_of_totals)
+
+
+def test_damage_anywhere_is_refused():
+    content = converted(BRANCHING)
+    for at in [*range(0, len(content), 61), len(content) - 1]:
+        flipped = content.copy()
+        flipped[at] ^= 1
+        for damaged in (flipped, content[:at]):
+            with pytest.raises(mslite.Error, match=r"damaged|not an mslite model"):
+                read_model(damaged)
+
+
+def test_a_newer_file_names_the_version_that_it_needs(monkeypatch):
+    graphs, manifest = read_model(converted(BRANCHING))
+    with monkeypatch.context() as patch:
+        patch.setattr(container, "FORMAT_VERSION", 99)
+        content = write_model(graphs, manifest)
+    with pytest.raises(mslite.Error, match="needs format version 99"):
+        read_model(content)
