@@ -64,7 +64,7 @@ class Padded(Struct):
 def accepts_pad(node: Node) -> bool:
     x, pads, fill = node.inputs[0], node.inputs[1], node.inputs[2]
     fits = pads.dtype == DType.INT64 and fill.dtype == x.dtype
-    return fits and keeps_type_and_rank(node) and x.rank > 0
+    return fits and keeps_type_and_rank(node)
 
 
 @routine
@@ -98,6 +98,9 @@ def _fill(target: Bytes, count: int, element: Bytes, width: int) -> None:
 def run_pad(node: Node, task: int, scratch: Bytes) -> None:
     x, y, pads = node.inputs[0], node.outputs[0], Ints(node.inputs[1].data)
     last, fill, width = Padded(node.state).last_axis, node.inputs[2].data, x.element_bytes
+    if x.rank == 0:
+        copy_bytes(y.data, x.data, width)
+        return
     slice_bytes = size_between(y, last + 1, y.rank) * width
     row_bytes = y.shape[last] * slice_bytes
     first, stop = share(node, task, size_between(y, 0, last))

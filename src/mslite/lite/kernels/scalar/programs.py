@@ -108,6 +108,9 @@ def _cast(source: Ints, dtype: int, to: int, count: int, target: Ints) -> None:
     for i in range(count):
         if is_float(dtype) == is_float(to):
             target[i] = source[i]
+        elif to == DType.FLOAT32:  # By way of float64, a large integer would be rounded twice.
+            signed, unsigned = np.float32(source[i]), np.float32(np.uint64(source[i]))
+            Doubles(target)[i] = float(unsigned if dtype == DType.UINT64 else signed)
         elif is_float(to):
             Doubles(target)[i] = float(np.uint64(source[i])) if dtype == DType.UINT64 else source[i]
         elif to == DType.BOOL:

@@ -204,10 +204,11 @@ def _multiply_slab(product: Product, slab: Slab) -> None:
 def multiply(product: Product) -> None:
     slab, depth = _new_slab(), max(product.depth, 1)
     depth_step = ceil_div(depth, ceil_div(depth, _SLAB_DEPTH))
-    tap_step = ceil_div(product.taps, ceil_div(product.taps, max(_SLAB_DEPTH // depth, 1)))
+    taps = product.taps if product.depth else 1  # Every empty slab would count as first and last.
+    tap_step = ceil_div(taps, ceil_div(taps, max(_SLAB_DEPTH // depth, 1)))
     slab.first_tap = 0
-    while slab.first_tap < product.taps:
-        slab.taps, slab.skip = min(tap_step, product.taps - slab.first_tap), 0
+    while slab.first_tap < taps:
+        slab.taps, slab.skip = min(tap_step, taps - slab.first_tap), 0
         while slab.skip < depth:
             slab.depth = min(depth_step, product.depth - slab.skip)
             _multiply_slab(product, slab)
