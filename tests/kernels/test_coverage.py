@@ -1,0 +1,56 @@
+"""No kernel joins the runtime's table without a case."""
+
+import numpy as np
+from kernels.arrays import CLOSE, ints
+from kernels.machine import Constant
+from kernels.windows import window
+from support.models import normal
+
+from mslite._dtypes import DType
+from mslite.ir import operators as ops
+from mslite.lite.builder.kernels import compile_kernels
+from mslite.lite.builder.library import Toolchain
+
+X = normal(2, 3, 5)
+SUM = ops.Reduce(kind=ops.Reduction.SUM, start=1, stop=2)
+
+
+def absolute(dtype):
+    return ops.Elementwise.of([ops.Step(ops.Abs(), dtype, (0,))]), X.astype(dtype.numpy)
+
+
+# A new kernel gets a line here, and its awkward shapes in its family's file.
+CASES = {
+    "arg_max": (ops.ArgMax(axis=1), X),
+    "attention": (ops.Attention(scale=0.5), X[None], X[None], X[None]),
+    "average_pool": (ops.AveragePool(kernel=(2,), **window(1)), X),
+    "concat": (ops.Concat(axis=1), X, X),
+    "conv_depthwise": (ops.Conv(groups=5, **window(1)), X, Constant(normal(5, 2, 1))),
+    "conv_indirect": (ops.Conv(**window(1)), X, Constant(normal(3, 2, 5))),
+    "elementwise_any_type": absolute(DType.FLOAT64),
+    "elementwise_float32": absolute(DType.FLOAT32),
+    "expand": (ops.Expand(), X, ints(2, 1, 1, 1)),
+    "gather": (ops.Gather(axis=1), X, ints(2, 0)),
+    "iota": (ops.Iota(), ints(3)),
+    "layer_norm": (ops.LayerNorm(epsilon=1e-5), X),
+    "matmul_batched": (ops.MatMul(), X, normal(5, 3)),
+    "matmul_packed": (ops.MatMul(), X, Constant(normal(5, 3))),
+    "max_pool": (ops.MaxPool(kernel=(2,), **window(1)), X),
+    "non_zero": (ops.NonZero(), X > 0, ints(4)),
+    "pad": (ops.Pad(), X, ints(0, 1, 0, 0, 0, 1), np.float32(0)),
+    "reduce_any_type": (SUM, X.astype(np.float64)),
+    "reduce_float32": (SUM, X),
+    "reshape": (ops.Reshape(), X, ints(-1)),
+    "shape": (ops.Shape(), X),
+    "slice_copy": (ops.Slice(axes=(2,)), X, ints(1), ints(5), ints(2)),
+    "softmax": (ops.Softmax(), X),
+    "transpose": (ops.Transpose(order=(2, 1, 0)), X),
+    "transpose_blocked": (ops.Transpose(order=(0, 2, 1)), X),
+}
+
+
+def test_every_kernel_is_reached(machine):
+    objects = compile_kernels(Toolchain.host().triple)
+    assert {kernel["name"] for item in objects for kernel in item.kernels} == set(CASES)
+    for kernel, case in CASES.items():
+        machine.check(kernel, *case, **CLOSE)
