@@ -90,7 +90,7 @@ def _import_onnx(
 
 def _parse_onnx(content: bytes, label: str) -> onnx.ModelProto:
     try:
-        model = onnx.ModelProto.FromString(content)
+        model = onnx.load_model_from_string(content)
     except (DecodeError, UnicodeDecodeError, RecursionError):
         model = onnx.ModelProto()
     if not model.HasField("graph") or not model.opset_import:

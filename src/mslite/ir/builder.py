@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import reduce
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,7 +28,7 @@ class Builder:
         self.source = ""
         """The layer of the user's model that new nodes come from."""
         self._inputs: list[Port] = []
-        self._nodes: list[Node] = []
+        self._nodes: dict[Any, int] = {}  # Each node, and its position.
         self._origins: dict[Atom, tuple[Value, int]] = {}
         self._measured: dict[Dim, Value] = {}
 
@@ -42,7 +43,7 @@ class Builder:
         return value
 
     def constant(self, data: ArrayLike, dtype: DType | None = None) -> Value:
-        array = np.asarray(data, dtype and dtype.numpy)
+        array = np.asarray(data, None if dtype is None else dtype.numpy)
         return Value(TensorType.of(array), data=array)
 
     def __call__(self, op: Operator, *operands: Operand) -> Value:
@@ -124,7 +125,7 @@ class Builder:
         return node
 
     def _append(self, node: Node) -> None:
-        self._nodes.append(node)
+        self._nodes[node] = len(self._nodes)
         for value in node.outputs:
             self._note_origins(value)
 

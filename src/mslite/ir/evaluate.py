@@ -44,7 +44,7 @@ def evaluate(graph: Graph, inputs: Sequence[Array], observe: Observer | None = N
         return arrays[value] if remaining[value] else arrays.pop(value)
 
     for node in graph.nodes:
-        operands = [value and take(value) for value in node.inputs]
+        operands = [take(value) if value else None for value in node.inputs]
         try:
             if _result_size(node, operands) > MAX_REFERENCE_ELEMENTS:
                 raise ValueError("the result is too large to check")

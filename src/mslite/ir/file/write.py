@@ -116,7 +116,8 @@ def _growing_axis(state: Port, update: Port) -> int:
 
 def _attributes(node: Node) -> list[Any]:
     tables = []
-    for name, kind in attribute_types(type(node.op)).items():
+    operator: type = type(node.op)
+    for name, kind in attribute_types(operator).items():
         value = getattr(node.op, name)
         if kind is float:
             tables.append(_table(schema.AttributeT, name=name, floats=[value]))

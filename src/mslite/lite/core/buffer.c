@@ -14,8 +14,10 @@ msl_status msl_reserve(msl_interpreter *self, msl_buffer *buffer, uint64_t bytes
                     "To fix: raise the limit, or use smaller inputs",
                     (int64_t)(others + bytes), (int64_t)limit);
   }
-  /* A buffer that is being appended to doubles, as far as the limit lets it. */
-  if (kept && bytes < 2 * kept && others + 4 * kept <= limit) bytes = 2 * kept;
+  /* A buffer that is being appended to doubles. Near the limit it takes a share of what is left,
+   * so that it is still copied seldom, and leaves room for others. */
+  uint64_t share = (limit - others - bytes) / 4;
+  bytes += share < kept ? share : kept;
   uint8_t *data = bytes <= SIZE_MAX / 2 ? msl_allocate((size_t)bytes) : NULL;
   if (!data) {
     return msl_fail(self->error, MSL_OUT_OF_MEMORY, "out of memory: the model needs %d bytes",
@@ -26,6 +28,12 @@ msl_status msl_reserve(msl_interpreter *self, msl_buffer *buffer, uint64_t bytes
   *buffer = (msl_buffer){data, bytes};
   self->total_bytes = others + bytes;
   return MSL_OK;
+}
+
+void msl_discard(msl_interpreter *self, msl_buffer *buffer) {
+  msl_release(buffer->data);
+  self->total_bytes -= buffer->capacity;
+  *buffer = (msl_buffer){0};
 }
 
 bool msl_fits_declaration(const msl_value *value, const msl_value *declared) {
@@ -42,16 +50,18 @@ bool msl_bind(msl_frame *frame, int32_t index, const msl_value *source) {
   return true;
 }
 
+static bool holds(const msl_buffer *buffer, const uint8_t *data) {
+  return (uintptr_t)data - (uintptr_t)buffer->data < buffer->capacity;
+}
+
 /* Whether running would overwrite these bytes, as it would an earlier run's output. */
 static bool is_an_output(const msl_interpreter *self, const uint8_t *data) {
   const msl_graph *graph = self->main->graph;
   for (int32_t i = 0; i < graph->outputs.count; i++) {
-    int32_t root = graph->values[graph->outputs.values[i]].root;
-    const msl_value *output = &self->main->slots[root].value;
-    bool is_ours = graph->values[root].producer != MSL_NONE && output->data;
-    if (is_ours && (uintptr_t)data - (uintptr_t)output->data < msl_bytes_of(output)) return true;
+    const msl_slot *slot = &self->main->slots[graph->values[graph->outputs.values[i]].root];
+    if (holds(&slot->own, data) || holds(&slot->spare, data)) return true;
   }
-  return false;
+  return holds(&self->arena, data);
 }
 
 msl_status msl_check_input(msl_interpreter *self, int32_t position, const msl_tensor *given,

@@ -75,20 +75,29 @@ msl_status msl_interpreter_open(const msl_model *model, const msl_options *optio
   return MSL_OK;
 }
 
-void msl_interpreter_close(msl_interpreter *self) {
-  if (!self) return;
-  msl_pool_close(self->pool);
+/* Gives back every plan and buffer, except those that hold the inputs and the states. */
+static void forget_plans(msl_interpreter *self) {
   for (int32_t g = 0; self->frames && g < self->model->graph_count; g++) {
     const msl_frame *frame = &self->frames[g];
     if (!frame->graph) continue;
     for (int32_t i = 0; i < frame->graph->value_count; i++) {
-      msl_release(frame->slots[i].own.data);
-      msl_release(frame->slots[i].spare.data);
+      bool is_input = frame == self->main && frame->graph->values[i].producer == MSL_NONE;
+      if (!is_input) msl_discard(self, &frame->slots[i].own);
+      msl_discard(self, &frame->slots[i].spare);
     }
-    for (int32_t i = 0; i < frame->graph->segment_count; i++)
-      msl_release(frame->plans[i].watched.data);
+    for (int32_t i = 0; i < frame->graph->segment_count; i++) {
+      msl_discard(self, &frame->plans[i].watched);
+      frame->plans[i].is_valid = false;
+    }
   }
-  msl_release(self->arena.data);
+  msl_discard(self, &self->arena);
+}
+
+void msl_interpreter_close(msl_interpreter *self) {
+  if (!self) return;
+  msl_pool_close(self->pool);
+  self->main = NULL; /* So that the inputs' buffers go too. */
+  forget_plans(self);
   msl_heap_release(&self->heap);
   msl_release(self);
 }
@@ -112,25 +121,50 @@ static msl_status check_count(msl_interpreter *self, const char *role, size_t gi
                   (int64_t)given);
 }
 
-msl_status msl_prepare(msl_interpreter *self, const msl_tensor *inputs, size_t input_count,
-                       msl_error *error) {
+static msl_status begin_call(msl_interpreter *self, const msl_tensor *inputs, size_t count,
+                             msl_error *error) {
   const msl_graph *graph = self->main->graph;
   self->error = error;
   self->next_poll_nanoseconds = 0;
   self->is_cancelled = false;
-  MSL_TRY(check_count(self, "inputs", input_count, graph->inputs.count - graph->state_count));
-  for (size_t i = 0; i < input_count; i++) MSL_TRY(msl_bind_input(self, (int32_t)i, &inputs[i]));
+  MSL_TRY(check_count(self, "inputs", count, graph->inputs.count - graph->state_count));
+  for (size_t i = 0; i < count; i++) MSL_TRY(msl_bind_input(self, (int32_t)i, &inputs[i]));
+  return MSL_OK;
+}
+
+/* Buffers that grew for earlier inputs must not take the memory that these inputs need. */
+static msl_status attempt(msl_interpreter *self,
+                          msl_status (*work)(msl_interpreter *, msl_frame *)) {
+  bool is_fresh = self->total_bytes == 0;
+  msl_status status = work(self, self->main);
+  if (status != MSL_OUT_OF_MEMORY || is_fresh) return status;
+  forget_plans(self);
+  return work(self, self->main);
+}
+
+static msl_status plan_first_segment(msl_interpreter *self, msl_frame *frame) {
   MSL_TRY(msl_start_states(self));
-  return graph->segment_count ? msl_plan_segment(self, self->main, 0) : MSL_OK;
+  return frame->graph->segment_count ? msl_plan_segment(self, frame, 0) : MSL_OK;
+}
+
+static msl_status run_with_states(msl_interpreter *self, msl_frame *frame) {
+  MSL_TRY(msl_start_states(self));
+  return msl_run_frame(self, frame);
+}
+
+msl_status msl_prepare(msl_interpreter *self, const msl_tensor *inputs, size_t input_count,
+                       msl_error *error) {
+  MSL_TRY(begin_call(self, inputs, input_count, error));
+  return attempt(self, plan_first_segment);
 }
 
 msl_status msl_run(msl_interpreter *self, const msl_tensor *inputs, size_t input_count,
                    msl_tensor *outputs, size_t output_count, msl_error *error) {
   const msl_ports *ports = &self->main->graph->outputs;
-  MSL_TRY(msl_prepare(self, inputs, input_count, error));
+  MSL_TRY(begin_call(self, inputs, input_count, error));
   MSL_TRY(
       check_count(self, "outputs", output_count, ports->count - self->main->graph->state_count));
-  MSL_TRY(msl_run_frame(self, self->main));
+  MSL_TRY(attempt(self, run_with_states));
   for (size_t i = 0; i < output_count; i++) {
     outputs[i] = msl_tensor_of(&self->main->slots[ports->values[i]].value);
   }
