@@ -6,6 +6,7 @@ from mslite.converter.onnx import (
     indexing,
     layers,
     movement,
+    recurrent,
     reduction,
     resize,
     scatter,
@@ -16,6 +17,7 @@ from mslite.converter.onnx.importer import import_onnx
 
 __all__ = ["import_onnx"]
 _REGISTERED = (
+    recurrent,
     arithmetic,
     control,
     indexing,
