@@ -6,10 +6,14 @@ from mslite.converter.onnx import (
     indexing,
     layers,
     movement,
+    pooling,
     recurrent,
     reduction,
+    regions,
     resize,
+    sampling,
     scatter,
+    signal,
     sorting,
     spatial,
 )
@@ -17,15 +21,19 @@ from mslite.converter.onnx.importer import import_onnx
 
 __all__ = ["import_onnx"]
 _REGISTERED = (
-    recurrent,
     arithmetic,
     control,
     indexing,
     layers,
     movement,
+    pooling,
+    recurrent,
     reduction,
+    regions,
     resize,
+    sampling,
     scatter,
+    signal,
     sorting,
     spatial,
 )

@@ -1,8 +1,9 @@
-"""LSTM, GRU and RNN."""
+"""ONNX's operators on batches of sequences: LSTM, GRU, RNN and ReverseSequence."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from mslite._dtypes import DType
 from mslite.converter.lowering.recurrent import (
     Activation,
     Cell,
@@ -15,7 +16,7 @@ from mslite.converter.lowering.recurrent import (
     split_gates,
     tanh,
 )
-from mslite.converter.lowering.terms import Term, join, total
+from mslite.converter.lowering.terms import Term, join, size_term, total
 from mslite.converter.onnx.node import NodeError, OnnxNode, importer
 from mslite.ir import dims
 from mslite.ir import operators as ops
@@ -151,3 +152,22 @@ def _direction(
     else:
         cell = PlainCell(weight, first)
     return cell, projected + total(biases) if biases else projected
+
+
+@importer("ReverseSequence")
+def reverse_sequence(build: Builder, node: OnnxNode) -> Value:
+    time_axis, batch_axis = node.attribute("time_axis", 0), node.attribute("batch_axis", 1)
+    if {time_axis, batch_axis} != {0, 1}:
+        raise NodeError("the time and the batch must be the first two axes")
+    outer, inner, *rest = node[0].shape
+    time, member = (
+        size_term(build, node[0].shape[axis]).count_up().along(axis, 2)
+        for axis in (time_axis, batch_axis)
+    )
+    lengths = Term(build, node[1]).cast(DType.INT64).along(batch_axis, 2)
+    # Looking the step up in a table refuses a length that exceeds the input.
+    steps = time.reshape(node[0].shape[time_axis])
+    source = steps.take((lengths - 1 - time).where(time < lengths, time))
+    major, minor = (member, source) if time_axis else (source, member)
+    rows = Term(build, node[0]).reshape(outer * inner, *rest)
+    return rows.take(major * size_term(build, inner) + minor).value

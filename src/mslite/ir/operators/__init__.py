@@ -4,6 +4,7 @@ from mslite.ir.operators.bits import *
 from mslite.ir.operators.control import *
 from mslite.ir.operators.cumulative import *
 from mslite.ir.operators.elementwise import *
+from mslite.ir.operators.fourier import *
 from mslite.ir.operators.indexing import *
 from mslite.ir.operators.linear import *
 from mslite.ir.operators.movement import *
