@@ -70,7 +70,10 @@ def test_input_shape_fixes_sizes(cli, shape, batch):
     ("arguments", "message"),
     [
         ("missing.onnx -o net.msl", "cannot read 'missing.onnx'"),
-        ("cut.onnx -o net.msl", "'cut.onnx' is not an ONNX model, or is truncated"),
+        (
+            "cut.onnx -o net.msl",
+            "'cut.onnx' is not an ONNX, TFLite or MindIR model, or is truncated",
+        ),
         ("x.npy -o net.msl", "'x.npy' is a NumPy array"),
         ("net.msl -o new.msl", "already converted"),
         ("net.onnx -o net.onnx", "would replace 'net.onnx'"),

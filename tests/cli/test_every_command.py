@@ -36,7 +36,7 @@ def test_wrong_usage_exits_2(cli, arguments):
         (lambda content: content[:-1], "truncated"),
         (lambda content: content[:40], "truncated"),
         (lambda content: content[:-20] + b"\xff" + content[-19:], "damaged"),
-        (lambda content: b"<html>Not found</html>", "not an ONNX model"),
+        (lambda content: b"<html>Not found</html>", "not an ONNX, TFLite or MindIR model"),
     ],
     ids=["missing", "empty", "short", "head", "damaged", "foreign"],
 )

@@ -89,7 +89,7 @@ def test_one_message_lists_every_unsupported_operator():
         (b"\x89HDF\r\n", "HDF5"),
         (b"\x93NUMPY\x01", "NumPy array"),
         (b"version https://git-lfs.github.com/spec/v1", "Git LFS pointer"),
-        (b"<html>Not found</html>", "not an ONNX model"),
+        (b"<html>Not found</html>", "not an ONNX, TFLite or MindIR model"),
     ],
 )
 def test_a_foreign_file_is_named_for_what_it_is(tmp_path, content, message):

@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError
 
 from mslite._files import PathLike, reading
 from mslite.converter.input_shapes import Shapes
+from mslite.converter.mindir import import_mindir, is_mindir
 from mslite.converter.onnx import import_onnx
 from mslite.errors import Error
 from mslite.ir.file.container import IDENTIFIER
@@ -31,7 +32,7 @@ class _Format(NamedTuple):
 
 
 # ONNX has no mark of its own, so it is whatever none of these matches.
-_FORMATS: tuple[_Format, ...] = ()
+_FORMATS = (_Format("mindir", is_mindir, import_mindir),)
 
 _EXPORT = "give a model that was exported to ONNX, TFLite or MindIR"
 _CONVERT_SOURCE = "convert the MindIR, ONNX or TFLite file that it was made from"
