@@ -6,6 +6,7 @@ from pathlib import Path
 
 import onnx
 
+from mslite.converter.missing import SUPPLIED
 from mslite.converter.onnx import functions
 from mslite.converter.onnx.node import IMPORTERS, NodeError, OnnxNode, operator_name
 from mslite.converter.onnx.structure import running_order, source_name
@@ -90,7 +91,9 @@ class Scope:
         source = self.build.source = self.model.caller + source_name(proto)
         try:
             node = OnnxNode(proto, self)
-            imported = IMPORTERS.get(operator_name(proto), expand)(self.build, node)
+            name = operator_name(proto)
+            run = _supplied if name in SUPPLIED else IMPORTERS.get(name, expand)
+            imported = run(self.build, node)
             results = [imported] if isinstance(imported, Value) else imported
             if node.unread:
                 raise NodeError(f"the attribute '{min(node.unread)}' is not supported")
@@ -104,6 +107,15 @@ class Scope:
             self.values[name] = value
             if not self.model.caller:  # The names inside a function repeat in every call.
                 value.name = value.name or name
+
+
+def _supplied(build: Builder, node: OnnxNode) -> list[Value]:
+    """Import a node as the decomposition that the user registered."""
+    attributes = {found.name: node.attribute(found.name) for found in node.proto.attribute}
+    for name, listed in attributes.items():
+        if isinstance(listed, list):
+            attributes[name] = tuple(x.decode() if isinstance(x, bytes) else x for x in listed)
+    return SUPPLIED[operator_name(node.proto)](build, node.inputs, attributes)
 
 
 def expand(build: Builder, node: OnnxNode) -> list[Value]:
