@@ -1,11 +1,15 @@
 """The whole conversion: import, optimize, write, check."""
 
+import tempfile
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
+from pathlib import Path
+from typing import Any, cast
 
 import mslite
 from mslite.converter.passes import PASSES
+from mslite.converter.pytorch import ExampleCall, is_module
 from mslite.converter.sources import Source, import_model
 from mslite.converter.state import bind_state
 from mslite.converter.verify import Verdict
@@ -17,21 +21,30 @@ from mslite.lite import Model
 
 
 def convert(
-    model: Source,
+    model: Source | Callable[..., Any],
     *,
+    example_inputs: Any = None,
     input_shape: Mapping[str, Sequence[int]] | None = None,
     state: Mapping[str, str] | None = None,
     verify: bool = True,
 ) -> Model:
     """Convert an ONNX, TFLite or MindIR model, given as a path, bytes or an `onnx.ModelProto`.
 
+    A `torch.nn.Module` is traced on `example_inputs`: a tensor, a tuple of arguments or a dict of
+    keyword arguments. Its shapes are the example's, except where `input_shape` has -1.
+
     `input_shape` fixes dynamic sizes by input name; a size of -1 stays as it is. `state` maps
-    an input to the output that feeds it on the next call. With `verify`,
-    a result that does not answer as its source does raises `mslite.CheckError`.
+    an input to the output that feeds it on the next call. With `verify`, a result that does not
+    answer as its source does raises `mslite.CheckError`.
     """
-    converted, verdict = convert_and_report(
-        model, {} if input_shape is None else input_shape, verify, state
-    )
+    shapes = {} if input_shape is None else input_shape
+    if is_module(model):
+        call = ExampleCall(model, example_inputs)
+        converted, verdict = _convert_module(call, shapes, verify, state)
+    elif example_inputs is not None:
+        raise Error("example_inputs is only for a torch.nn.Module")
+    else:
+        converted, verdict = convert_and_report(cast(Source, model), shapes, verify, state)
     if verify and verdict.skipped:
         warnings.warn(f"the conversion was not checked: {verdict.skipped}", stacklevel=2)
     return converted
@@ -54,6 +67,21 @@ def convert_and_report(
     verdicts = [check(original, model) for original in originals]
     # The least assuring verdict stands for the file.
     return model, max(verdicts, key=lambda verdict: (bool(verdict.skipped), verdict.error))
+
+
+def _convert_module(
+    call: ExampleCall,
+    shapes: Mapping[str, Sequence[int]],
+    verify: bool,
+    state: Mapping[str, str] | None,
+) -> tuple[Model, Verdict]:
+    with tempfile.TemporaryDirectory(prefix="mslite-") as folder:
+        path = call.export(Path(folder), _checked_shapes(shapes))
+        model, verdict = convert_and_report(path, {}, verify, state)
+    if verify:
+        call.check(model)
+    # Where no made-up input fits the model, the example has still checked it.
+    return model, Verdict(verdict.error)
 
 
 def optimize(graph: Graph) -> Graph:
