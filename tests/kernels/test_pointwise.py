@@ -15,7 +15,8 @@ FUNCTIONS = [
     if issubclass(op, ops.Pointwise) and op not in (ops.Cast, ops.Where)
 ]
 # In units of the type's epsilon. Every other function is rounded correctly.
-RELATIVE_ERRORS = dict.fromkeys([ops.Pow, ops.Log, ops.Sin, ops.Cos], 1) | {
+FROM_C = ops.Pow, ops.Log, ops.Sin, ops.Cos, ops.Log1p, ops.Expm1, ops.Asin, ops.Acos, ops.Atan
+RELATIVE_ERRORS = dict.fromkeys(FROM_C, 1) | {
     ops.Exp: 2,
     ops.Erf: 4,
     ops.Tanh: 4,

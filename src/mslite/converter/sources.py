@@ -58,22 +58,22 @@ def import_model(source: Source, shapes: Shapes) -> tuple[list[Graph], dict[str,
     if isinstance(source, str | os.PathLike):
         with reading(source) as file:
             content = file.read()
-        return _import_content(content, f"'{source}'", Path(source).parent, shapes)
+        return _import_content(content, f"'{source}'", Path(source), shapes)
     raise Error(f"a model is a path, bytes or an onnx.ModelProto, not {type(source).__name__}")
 
 
 def _import_content(
-    content: bytes, label: str, folder: Path | None, shapes: Shapes
+    content: bytes, label: str, path: Path | None, shapes: Shapes
 ) -> tuple[list[Graph], dict[str, str]]:
     if not content:
         raise Error(f"{label} is empty")
     for known in _FORMATS:
         if known.matches(content):
-            return known.read(content, folder, shapes), _origin(known.name, content)
+            return known.read(content, path and path.parent, shapes), _origin(known.name, content)
     for offset, mark, kind, remedy in _FOREIGN:
         if content.startswith(mark, offset):
             raise Error(f"{label} is {kind}", remedy)
-    graphs = _import_onnx(_parse_onnx(content, label), label, folder, shapes)
+    graphs = _import_onnx(_parse_onnx(content, label), label, path, shapes)
     return graphs, _origin("onnx", content)
 
 
@@ -82,11 +82,11 @@ def _origin(format_name: str, content: bytes) -> dict[str, str]:
 
 
 def _import_onnx(
-    model: onnx.ModelProto, label: str, folder: Path | None, shapes: Shapes
+    model: onnx.ModelProto, label: str, path: Path | None, shapes: Shapes
 ) -> list[Graph]:
     if not model.graph.output:
         raise Error(f"{label} has no outputs")
-    return [import_onnx(model, folder, shapes)]
+    return [import_onnx(model, path, shapes)]
 
 
 def _parse_onnx(content: bytes, label: str) -> onnx.ModelProto:

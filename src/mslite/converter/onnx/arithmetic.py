@@ -7,15 +7,15 @@ from functools import partial, reduce
 import numpy as np
 
 from mslite._dtypes import DType
+from mslite.converter.lowering import elementary
+from mslite.converter.lowering.elementary import if_negative, negate, softplus
+from mslite.converter.lowering.guards import unless
+from mslite.converter.onnx.held import Held
 from mslite.converter.onnx.node import NodeError, OnnxNode, importer
 from mslite.converter.onnx.tensors import computed_dtype, declared_dtype
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder, Operand
 from mslite.ir.graph import Value
-
-
-def negate(build: Builder, x: Value) -> Value:
-    return build(ops.Mul(), x, -1)
 
 
 def invert(build: Builder, x: Value) -> Value:
@@ -31,43 +31,39 @@ def ceil(build: Builder, x: Value) -> Value:
     return negate(build, build(ops.Floor(), negate(build, x)))
 
 
-def _if_negative(build: Builder, x: Value, then: Operand, otherwise: Operand) -> Value:
-    branches = [
-        y if isinstance(y, Value) else build.constant(y, x.dtype) for y in (then, otherwise)
-    ]
-    return build(ops.Where(), build(ops.Less(), x, 0), *branches)
-
-
-def _softplus(build: Builder, x: Value) -> Value:
-    # max(x, 0) + log(1 + exp(-|x|)) cannot overflow.
-    tail = build(ops.Add(), build(ops.Exp(), negate(build, build(ops.Abs(), x))), 1)
-    return build(ops.Add(), build(ops.Max(), x, 0), build(ops.Log(), tail))
-
-
 def _sign(build: Builder, x: Value) -> Value:
     above, below = build(ops.Less(), 0, x), build(ops.Less(), x, 0)
-    return build(ops.Sub(), build.cast(above, x.dtype), build.cast(below, x.dtype))
+    sign = build(ops.Sub(), build.cast(above, x.dtype), build.cast(below, x.dtype))
+    return build(ops.Where(), build(ops.Equal(), x, x), sign, x) if x.dtype.is_float else sign
 
 
 def _exp_minus_one(build: Builder, x: Value, alpha: float) -> Value:
-    return build(ops.Mul(), build(ops.Sub(), build(ops.Exp(), x), 1), alpha)
+    if x.dtype == DType.FLOAT64:
+        return build(ops.Mul(), build(ops.Expm1(), x), alpha)
+    # 2 t / (1 - t) with t = tanh(x / 2) is as accurate for x <= 0, and runs on vectors.
+    tangent = build(ops.Tanh(), build(ops.Mul(), x, 0.5))
+    return build(ops.Div(), build(ops.Mul(), tangent, 2 * alpha), build(ops.Sub(), 1, tangent))
 
 
 _SAME_NAME = "Add Sub Mul Div Equal Less And Or Xor Where Abs Floor Round Sqrt Exp Log Sin Cos Erf"
-_DIRECT = {name: name for name in f"{_SAME_NAME} Asin Acos Atan Tanh Sigmoid HardSwish".split()} | {
+_DIRECT = {name: name for name in f"{_SAME_NAME} Log1p Expm1 Asin Acos Atan Tanh Sigmoid HardSwish".split()} | {
     "LessOrEqual": "LessEqual",
     "BitwiseAnd": "And",
     "BitwiseOr": "Or",
     "BitwiseXor": "Xor",
 }
 _FORMULAS: dict[str, Callable[..., Value]] = {
-    "Identity": lambda build, x: x,
     "Neg": negate,
     "Not": invert,
     "BitwiseNot": invert,
     "Ceil": ceil,
     "Sign": _sign,
-    "Softplus": _softplus,
+    "Softplus": softplus,
+    "Sinh": elementary.sinh,
+    "Cosh": elementary.cosh,
+    "Asinh": elementary.asinh,
+    "Acosh": elementary.acosh,
+    "Atanh": elementary.atanh,
     "Relu": lambda build, x: build(ops.Max(), x, 0),
     "Reciprocal": lambda build, x: build(ops.Div(), 1, x),
     "Greater": lambda build, a, b: build(ops.Less(), b, a),
@@ -75,9 +71,16 @@ _FORMULAS: dict[str, Callable[..., Value]] = {
     "IsNaN": lambda build, x: invert(build, build(ops.Equal(), x, x)),
     "Tan": lambda build, x: build(ops.Div(), build(ops.Sin(), x), build(ops.Cos(), x)),
     "Softsign": lambda build, x: build(ops.Div(), x, build(ops.Add(), build(ops.Abs(), x), 1)),
-    "Mish": lambda build, x: build(ops.Mul(), x, build(ops.Tanh(), _softplus(build, x))),
-    "PRelu": lambda build, x, slope: _if_negative(build, x, build(ops.Mul(), x, slope), x),
+    "Mish": lambda build, x: build(ops.Mul(), x, build(ops.Tanh(), softplus(build, x))),
+    "PRelu": lambda build, x, slope: if_negative(build, x, build(ops.Mul(), x, slope), x),
 }
+
+
+@importer("Identity")
+def identity(build: Builder, node: OnnxNode) -> list[Held]:
+    if not any(node.proto.input):
+        raise NodeError("its input is missing")
+    return [node.held(0)]
 
 
 @importer(*_DIRECT)
@@ -100,14 +103,22 @@ def variadic(build: Builder, node: OnnxNode) -> Value:
 @importer("Pow")
 def power(build: Builder, node: OnnxNode) -> Value:
     x, exponent = node[0], node[1]
-    dtype = DType.FLOAT64 if exponent.dtype.is_float and not x.dtype.is_float else x.dtype
+    dtype = x.dtype
+    if exponent.dtype != dtype and not dtype.is_float:  # The base's type may not hold the exponent.
+        dtype = DType.FLOAT64 if exponent.dtype.is_float else DType.INT64
     return build.cast(build(ops.Pow(), build.cast(x, dtype), build.cast(exponent, dtype)), x.dtype)
 
 
 @importer("Mod")
 def modulo(build: Builder, node: OnnxNode) -> Value:
     remainder = build(ops.Rem(), node[0], node[1])
-    return remainder if node.attribute("fmod", 0) else floored(build, remainder, node[1])
+    if node.attribute("fmod", 0):
+        return remainder
+    y = floored(build, remainder, node[1])
+    if not y.dtype.is_float:
+        return y
+    size = build(ops.Abs(), y)  # Even a zero takes the divisor's sign.
+    return if_negative(build, node[1], negate(build, size), size)
 
 
 def floored(build: Builder, remainder: Value, divisor: Value) -> Value:
@@ -122,6 +133,22 @@ def cast(build: Builder, node: OnnxNode) -> Value:
     node.ignore("saturate", "round_mode")  # They concern only the 8-bit floats.
     dtype = node[1].dtype if node.op_type == "CastLike" else declared_dtype(node.attribute("to"))
     return build.cast(build.cast(node[0], dtype), computed_dtype(dtype))
+
+
+@importer("BitCast")
+def bit_cast(build: Builder, node: OnnxNode) -> Value:
+    x, dtype = node[0], declared_dtype(node.attribute("to"))
+    if x.dtype == DType.FLOAT32 and dtype.numpy.itemsize == 2:  # It stands for a float16.
+        x = build.cast(x, DType.FLOAT16)
+    if dtype == DType.BOOL:
+        return build.cast(build(ops.BitCast(to=DType.UINT8), x), dtype)
+    return build.cast(build(ops.BitCast(to=dtype), x), computed_dtype(dtype))
+
+
+@importer("BitShift")
+def bit_shift(build: Builder, node: OnnxNode) -> Value:
+    op = {"LEFT": ops.ShiftLeft(), "RIGHT": ops.ShiftRight()}[node.attribute("direction")]
+    return build(op, node[0], node[1])
 
 
 @importer("Clip")
@@ -153,26 +180,37 @@ def hard_sigmoid(build: Builder, node: OnnxNode) -> Value:
 @importer("LeakyRelu")
 def leaky_relu(build: Builder, node: OnnxNode) -> Value:
     x = node[0]
-    return _if_negative(build, x, build(ops.Mul(), x, node.attribute("alpha", 0.01)), x)
+    return if_negative(build, x, build(ops.Mul(), x, node.attribute("alpha", 0.01)), x)
 
 
 @importer("Elu")
 def elu(build: Builder, node: OnnxNode) -> Value:
     x = node[0]
-    return _if_negative(build, x, _exp_minus_one(build, x, node.attribute("alpha", 1.0)), x)
+    return if_negative(build, x, _exp_minus_one(build, x, node.attribute("alpha", 1.0)), x)
+
+
+@importer("Celu")
+def celu(build: Builder, node: OnnxNode) -> Value:
+    x, alpha = node[0], node.attribute("alpha", 1.0)
+    curve = build(ops.Mul(), build(ops.Expm1(), build(ops.Div(), x, alpha)), alpha)
+    return if_negative(build, x, curve, x)
 
 
 @importer("Selu")
 def selu(build: Builder, node: OnnxNode) -> Value:
     x, alpha = node[0], node.attribute("alpha", 1.6732632423543772)
     gamma = node.attribute("gamma", 1.0507009873554805)
-    return build(ops.Mul(), _if_negative(build, x, _exp_minus_one(build, x, alpha), x), gamma)
+    return build(ops.Mul(), if_negative(build, x, _exp_minus_one(build, x, alpha), x), gamma)
 
 
 @importer("Dropout")
 def dropout(build: Builder, node: OnnxNode) -> list[Value]:
     node.ignore("ratio", "seed")
-    training = node.optional(2)
+    y, training = node[0], node.optional(2)
     if training and training.type.known_integers() != [0]:
-        raise NodeError("training mode is not supported")
-    return [node[0], build(ops.Expand(), build.constant(True), build(ops.Shape(), node[0]))]
+        ratio = node.optional(1) or build.constant(0.5, DType.FLOAT32)
+        if training.type.known_integers() and ratio.data is not None and ratio.data.any():
+            raise NodeError("training mode is not supported", "export the model in evaluation mode")
+        drops = build(ops.And(), training, build.cast(ratio, DType.BOOL))
+        y = unless(build, y, drops, "dropping at random is not supported")
+    return [y, build(ops.Expand(), build.constant(True), build.sizes(y.shape))]

@@ -1,69 +1,91 @@
-"""If and Loop. An outer value that a subgraph reads becomes one more input of it."""
+"""If. Ranks are static, so where its branches differ in rank, each takes in the later nodes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
-import numpy as np
 import onnx
 
-from mslite._dtypes import DType
+from mslite.converter.lowering.guards import unless
+from mslite.converter.onnx.held import Held
 from mslite.converter.onnx.node import NodeError, OnnxNode, importer
-from mslite.converter.onnx.scope import Scope
-from mslite.converter.onnx.structure import free_names
+from mslite.converter.onnx.scope import LimitError, NeedsLaterNodesError, Scope
+from mslite.converter.onnx.subgraph import Subgraph, tensors
+from mslite.errors import Error
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
-from mslite.ir.graph import Graph, Port, Value
-from mslite.ir.types import OperandError, TensorType
+from mslite.ir.graph import Value
 
 
-def _captures(outer: Scope, *graphs: onnx.GraphProto) -> dict[str, Value]:
-    values = {name: outer.lookup(name) for graph in graphs for name in free_names(graph)}
-    return {name: value for name, value in values.items() if value.data is None}
+@dataclass(frozen=True)
+class _Branch:
+    graph: Subgraph
+    results: list[Value]
 
-
-def _subgraph(
-    outer: Scope, proto: onnx.GraphProto, inputs: Sequence[TensorType], captured: dict[str, Value]
-) -> Graph:
-    build = Builder()
-    scope = Scope(outer.model, build, outer.lookup)
-    for info, given in zip(proto.input, inputs, strict=True):
-        scope.values[info.name] = build.input(info.name, given.detached())
-    for name, value in captured.items():
-        scope.values[name] = build.input(name, value.type.detached())
-    results = zip(proto.output, scope.run(proto), strict=True)
-    return build.finish([Port(info.name, value) for info, value in results])
+    @property
+    def ranks(self) -> list[int]:
+        return [result.rank for result in self.results]
 
 
 @importer("If")
-def if_node(build: Builder, node: OnnxNode) -> Sequence[Value]:
-    outer, branches = node.scope, [node.attribute("then_branch"), node.attribute("else_branch")]
+def if_node(build: Builder, node: OnnxNode) -> Sequence[Held]:
+    outer, protos = node.scope, [node.attribute("then_branch"), node.attribute("else_branch")]
     known = node[0].type.known_integers()
     if known:  # The other branch need not even be valid for these shapes.
-        return Scope(outer.model, build, outer.lookup).run(branches[not known[0]])
-    captured = _captures(outer, *branches)
-    first, second = (_subgraph(outer, branch, [], captured) for branch in branches)
-    return build.emit(ops.If(then_branch=first, else_branch=second), [node[0], *captured.values()])
+        return Scope(outer.model, build, outer.lookup).run(protos[not known[0]])
+    graphs = [Subgraph(outer), Subgraph(outer)]
+    first, second = (_Branch(g, tensors(g.run(p))) for g, p in zip(graphs, protos, strict=True))
+    if first.ranks != second.ranks:
+        raise NeedsLaterNodesError(lambda *later: _fork(node, [first, second], *later))
+    return _choose(build, node[0], first, second)
 
 
-@importer("Loop")
-def loop(build: Builder, node: OnnxNode) -> Sequence[Value]:
-    proto = node.attribute("body")
-    limit = node.optional(0) or build.constant(np.iinfo(np.int64).max)
-    condition = node.optional(1) or build.constant(True)
-    initial = [node[index] for index in range(2, len(node.inputs))]
-    captured = _captures(node.scope, proto)
-    counters = [TensorType(DType.INT64, ()), TensorType(DType.BOOL, ())]
-    carried = [value.type for value in initial]
-    while True:  # A size that the body changes becomes dynamic, which may change another.
-        body = _subgraph(node.scope, proto, counters + carried, captured)
-        results = (port.value.type for port in body.outputs[1:])
+def _choose(build: Builder, condition: Value, first: _Branch, second: _Branch) -> Sequence[Value]:
+    captured = list(first.graph.captured | second.graph.captured)
+    graphs = [branch.graph.finish(branch.results, captured) for branch in (first, second)]
+    return build.emit(ops.If(then_branch=graphs[0], else_branch=graphs[1]), [condition, *captured])
+
+
+def _fork(
+    node: OnnxNode,
+    branches: list[_Branch],
+    later: Sequence[onnx.NodeProto],
+    outputs: Mapping[str, int | None],
+) -> Sequence[Value]:
+    """Continue each branch up to the graph's outputs, which map to their declared ranks.
+
+    PyTorch's `squeeze(axis)` exports as such an If, and often only one rank fits what follows.
+    """
+    build, source = node.scope.build, node.scope.build.source
+    fitting: dict[bool, _Branch] = {}
+    failures = []
+    for taken, branch in zip((True, False), branches, strict=True):
+        scope = Scope(node.scope.model, branch.graph.build, branch.graph.outer_lookup)
+        scope.values.update(zip(node.output_names, branch.results, strict=True))
         try:
-            widened = list(map(ops.either_type, carried, results))
-        except OperandError as error:
-            raise NodeError(f"a carried value changes its type or rank: {error}") from None
-        if list(map(str, widened)) == list(map(str, carried)):
-            break
-        carried = widened
-    if not node.optional(1) and node.optional(0):  # A plain for loop ignores the body's condition.
-        body.outputs[0] = Port(body.outputs[0].name, condition)
-    op = ops.Loop(body=body, carried=len(initial))
-    return build.emit(op, [limit, condition, *initial, *captured.values()])
+            fitting[taken] = _Branch(branch.graph, tensors(scope.run_nodes(later, outputs)))
+        except LimitError:
+            raise
+        except Error as error:
+            failures.append(error)
+    if not fitting:
+        raise failures[0]
+    if len(fitting) == 2 and fitting[True].ranks == fitting[False].ranks:
+        return _choose(build, node[0], fitting[True], fitting[False])
+    if len(fitting) == 2:
+        fitting = {taken: b for taken, b in fitting.items() if _is_as_declared(b, outputs)}
+    if len(fitting) != 1:
+        raise NodeError(
+            "the rank of a result depends on the branch that is taken",
+            "if a size decides it, fix the model's input shapes with --input-shape",
+        )
+    ((taken, branch),) = fitting.items()
+    results = branch.graph.inline(build, branch.results)
+    build.source = source
+    strayed = build(ops.Xor(), node[0], taken)
+    reason = f"the later layers fit only its {'then' if taken else 'else'} branch"
+    return [unless(build, result, strayed, reason) for result in results]
+
+
+def _is_as_declared(branch: _Branch, outputs: Mapping[str, int | None]) -> bool:
+    pairs = zip(branch.ranks, outputs.values(), strict=True)
+    return all(declared in (None, rank) for rank, declared in pairs)

@@ -6,7 +6,7 @@ import onnx
 from onnx import defs, helper
 
 from mslite.converter.onnx.node import NodeError, domain_of
-from mslite.converter.onnx.structure import all_nodes, subgraphs
+from mslite.converter.onnx.structure import all_nodes
 from mslite.ir.graph import Value
 
 FunctionKey = tuple[str, str, str]
@@ -86,12 +86,9 @@ def _type_proto(value: Value | None) -> onnx.TypeProto:
 
 
 def bound_nodes(function: onnx.FunctionProto, call: onnx.NodeProto) -> Sequence[onnx.NodeProto]:
-    """A copy of the body with the call's attributes, and without the inputs that it omits."""
+    """A copy of the body with the call's attributes."""
     body = onnx.GraphProto(node=function.node)
-    given = {name for name, actual in zip(function.input, call.input, strict=False) if actual}
-    omitted = set(function.input) - given
     attributes = {a.name: a for a in (*function.attribute_proto, *call.attribute)}
-    _omit(body.node, omitted)
     for node in list(all_nodes(body.node)):  # Listed first: a graph passed in is already bound.
         for attribute in [a for a in node.attribute if a.ref_attr_name]:
             name, actual = attribute.name, attributes.get(attribute.ref_attr_name)
@@ -101,10 +98,3 @@ def bound_nodes(function: onnx.FunctionProto, call: onnx.NodeProto) -> Sequence[
                 attribute.CopyFrom(actual)
                 attribute.name = name
     return list(body.node)
-
-
-def _omit(nodes: Iterable[onnx.NodeProto], names: set[str]) -> None:
-    for node in nodes if names else ():
-        node.input[:] = ["" if name in names else name for name in node.input]
-        for graph in subgraphs(node):
-            _omit(graph.node, names - {info.name for info in graph.input})

@@ -7,6 +7,7 @@ import onnx
 
 from mslite._dtypes import MAX_RANK
 from mslite.converter.onnx.functions import local_functions, versions_of
+from mslite.converter.onnx.held import Held
 from mslite.converter.onnx.scope import Budget, ModelFacts, Scope
 from mslite.converter.onnx.structure import stored_names
 from mslite.converter.onnx.survey import MAX_ADDED_NODES, survey
@@ -22,11 +23,11 @@ _IMPORTS_PER_NODE = 8
 
 
 def import_onnx(
-    model: onnx.ModelProto, folder: Path | None, shapes: Mapping[str, Sequence[int]]
+    model: onnx.ModelProto, path: Path | None, shapes: Mapping[str, Sequence[int]]
 ) -> Graph:
-    """`folder` holds external data. `shapes` fixes the shapes of some inputs."""
+    """External data lies beside `path`. `shapes` fixes the shapes of some inputs."""
     budget = Budget(_IMPORTS_PER_NODE * survey(model) + MAX_ADDED_NODES)
-    facts = ModelFacts(versions_of(model.opset_import), folder, local_functions(model), budget)
+    facts = ModelFacts(versions_of(model.opset_import), path, local_functions(model), budget)
     build = Builder()
     scope = Scope(facts, build)
     stored = stored_names(model.graph)
@@ -50,7 +51,10 @@ def _input_type(info: onnx.ValueInfoProto, fixed: Sequence[int] | None) -> Tenso
     tensor = info.type.tensor_type
     dtype = declared_dtype(tensor.elem_type)
     # Axes that share a name still get their own unknowns: exporters reuse names carelessly.
-    declared = [d.dim_value if d.dim_value > 0 else dims.unknown() for d in tensor.shape.dim]
+    declared = [
+        d.dim_value if d.HasField("dim_value") and d.dim_value >= 0 else dims.unknown()
+        for d in tensor.shape.dim
+    ]
     if not tensor.HasField("shape"):
         if fixed is None:
             raise Error(f"input '{info.name}' has no declared shape", "give one with --input-shape")
@@ -73,7 +77,9 @@ def _axis_names(info: onnx.ValueInfoProto) -> tuple[str, ...]:
     return tuple(dim.dim_param for dim in info.type.tensor_type.shape.dim)
 
 
-def _output(build: Builder, info: onnx.ValueInfoProto, value: Value) -> Port:
+def _output(build: Builder, info: onnx.ValueInfoProto, value: Held) -> Port:
+    if not isinstance(value, Value):
+        raise Error(f"output '{info.name}' is not a tensor, which is not supported")
     if info.type.tensor_type.elem_type == onnx.TensorProto.FLOAT16:
         build.source = info.name
         value = build.cast(value, declared_dtype(onnx.TensorProto.FLOAT16))

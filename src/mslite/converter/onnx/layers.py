@@ -1,12 +1,10 @@
-"""ONNX's network layers. Windows run channels-last, between two transposes."""
+"""ONNX's convolution, pools and products. Windows run channels-last, between two transposes."""
 
 from typing import Any
 
-import numpy as np
-
+from mslite._dtypes import DType
+from mslite.converter.lowering.max_pool import max_pool_with_places
 from mslite.converter.onnx.node import NodeError, OnnxNode, importer
-from mslite.converter.onnx.reduction import log_sum_exp
-from mslite.ir import dims
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Value
@@ -31,97 +29,78 @@ def window_of(node: OnnxNode) -> dict[str, Any]:
     }
 
 
+def _in_float32(build: Builder, op: ops.Window, x: Value, *others: Value | None) -> Value:
+    """Windows have only float32 kernels, so float64 loses its extra precision here."""
+    operands = (v and build.cast(v, DType.FLOAT32) for v in (channels_last(build, x), *others))
+    return build.cast(channels_first(build, build(op, *operands)), x.dtype)
+
+
 @importer("Conv")
 def conv(build: Builder, node: OnnxNode) -> Value:
     node.ignore("kernel_shape")  # The weights say the same.
+    if not node[0].dtype.is_float:
+        raise NodeError(f"it takes floats, not {node[0].dtype}")
     op = ops.Conv(groups=node.attribute("group", 1), **window_of(node))
-    x, weight = channels_last(build, node[0]), channels_last(build, node[1])
-    return channels_first(build, build(op, x, weight, node.optional(2)))
+    return _in_float32(build, op, node[0], channels_last(build, node[1]), node.optional(2))
 
 
-@importer("MaxPool", "AveragePool")
-def pool(build: Builder, node: OnnxNode) -> Value:
-    node.ignore("storage_order")  # It concerns only the indices.
-    window = window_of(node) | {"kernel": tuple(node.attribute("kernel_shape"))}
-    window["ceil_mode"] = bool(node.attribute("ceil_mode", 0))
-    op: ops.Pool = ops.MaxPool(**window)
-    if node.op_type == "AveragePool":
-        op = ops.AveragePool(count_padding=bool(node.attribute("count_include_pad", 0)), **window)
-    return channels_first(build, build(op, channels_last(build, node[0])))
+def _pooling_of(node: OnnxNode) -> dict[str, Any]:
+    # With auto_pad, the specification's two formulas for the size agree: neither rounds up.
+    rounds_up = node.attribute("ceil_mode", 0) and node.attribute("auto_pad", "") != "VALID"
+    kernel = tuple(node.attribute("kernel_shape"))
+    return window_of(node) | {"kernel": kernel, "ceil_mode": bool(rounds_up)}
 
 
-@importer("MatMul")
-def matmul(build: Builder, node: OnnxNode) -> Value:
-    a, b = node[0], node[1]
-    y = build(
-        ops.MatMul(), build.with_rank(a, 2), build.reshape(b, (*b.shape, 1)) if b.rank == 1 else b
-    )
+@importer("AveragePool")
+def average_pool(build: Builder, node: OnnxNode) -> Value:
+    count_padding = bool(node.attribute("count_include_pad", 0))
+    op = ops.AveragePool(count_padding=count_padding, **_pooling_of(node))
+    return _in_float32(build, op, node[0])
+
+
+@importer("MaxPool")
+def max_pool(build: Builder, node: OnnxNode) -> list[Value]:
+    x, op = node[0], ops.MaxPool(**_pooling_of(node))
+    column_major = node.attribute("storage_order", 0)
+    y = _in_float32(build, op, x)
+    is_exact = x.dtype == DType.FLOAT32 or x.dtype.numpy.itemsize <= 2
+    if is_exact and not any(node.output_names[1:]):
+        return [y]
+    maxima, places = max_pool_with_places(build, x, op, y.shape[2:])
+    planes = build(ops.Iota(), build.sizes([x.shape[0] * x.shape[1]]))
+    index = build.reshape(planes, x.shape[:2] + (1,) * len(places))
+    for size, place in list(zip(x.shape[2:], places, strict=True))[:: -1 if column_major else 1]:
+        index = build(ops.Add(), build(ops.Mul(), index, build.sizes([size])), place)
+    return [y if is_exact else maxima, index]
+
+
+def _product(build: Builder, a: Value, b: Value, transpose_b: bool = False) -> Value:
+    """As NumPy's matmul, where a vector's added axis is dropped again."""
+    matrix = build.reshape(b, (*b.shape, 1)) if b.rank == 1 else b
+    y = build(ops.MatMul(transpose_b=transpose_b), build.with_rank(a, 2), matrix)
     rows, columns = y.shape[-2:-1] if a.rank > 1 else (), y.shape[-1:] if b.rank > 1 else ()
     return build.reshape(y, y.shape[:-2] + rows + columns)
 
 
+@importer("MatMul")
+def matmul(build: Builder, node: OnnxNode) -> Value:
+    if not (node[0].rank and node[1].rank):
+        raise NodeError("it does not take scalars")
+    return _product(build, node[0], node[1])
+
+
 @importer("Gemm")
 def gemm(build: Builder, node: OnnxNode) -> Value:
-    a = build.transpose(node[0], (1, 0)) if node.attribute("transA", 0) else node[0]
-    y = build(ops.MatMul(transpose_b=bool(node.attribute("transB", 0))), a, node[1])
-    y = build(ops.Mul(), y, node.attribute("alpha", 1.0))
-    addend, beta = node.optional(2), node.attribute("beta", 1.0)
-    return build(ops.Add(), y, build(ops.Mul(), addend, beta)) if addend and beta else y
-
-
-def _per_channel(build: Builder, vector: Value, x: Value) -> Value:
-    """A vector, or a whole feature map, lined up with the axes of `x` from its channels on."""
-    return build.reshape(
-        build.cast(vector, x.dtype), vector.shape + (1,) * (x.rank - 1 - vector.rank)
-    )
-
-
-@importer("BatchNormalization")
-def batch_norm(build: Builder, node: OnnxNode) -> Value:
-    node.ignore("momentum", "spatial")
-    if node.attribute("training_mode", 0):
-        raise NodeError("training mode is not supported", "export the model in evaluation mode")
-    x = node[0]
-    scale, bias, mean, variance = (_per_channel(build, node[index], x) for index in range(1, 5))
-    deviation = build(ops.Sqrt(), build(ops.Add(), variance, node.attribute("epsilon", 1e-5)))
-    gain = build(ops.Div(), scale, deviation)
-    return build(ops.Add(), build(ops.Mul(), build(ops.Sub(), x, mean), gain), bias)
-
-
-def _normalize_from(build: Builder, node: OnnxNode, x: Value, axis: int) -> Value:
-    """Normalize over `axis` and all later ones together."""
-    node.ignore("stash_type")  # Statistics are always kept in float32 or better.
-    rows = build.reshape(x, (*x.shape[:axis], dims.product(x.shape[axis:])))
-    return build.reshape(
-        build(ops.LayerNorm(epsilon=node.attribute("epsilon", 1e-5)), rows), x.shape
-    )
-
-
-@importer("LayerNormalization")
-def layer_norm(build: Builder, node: OnnxNode) -> Value:
-    x, bias = node[0], node.optional(2)
-    y = build(ops.Mul(), _normalize_from(build, node, x, node.axis(x.rank, -1)), node[1])
-    return build(ops.Add(), y, bias) if bias else y
-
-
-@importer("InstanceNormalization")
-def instance_norm(build: Builder, node: OnnxNode) -> Value:
-    x = node[0]
-    y = build(ops.Mul(), _normalize_from(build, node, x, 2), _per_channel(build, node[1], x))
-    return build(ops.Add(), y, _per_channel(build, node[2], x))
-
-
-@importer("Softmax", "LogSoftmax")
-def softmax(build: Builder, node: OnnxNode) -> Value:
-    x = node[0]
-    axis = node.axis(x.rank, -1 if node.opset >= 13 else 1)
-    # Before opset 13, the axis and all later ones count as one.
-    rows = (
-        x if node.opset >= 13 else build.reshape(x, (*x.shape[:axis], dims.product(x.shape[axis:])))
-    )
-    if node.op_type == "LogSoftmax":
-        shift, rest = log_sum_exp(build, rows, [axis])
-        return build.reshape(build(ops.Sub(), build(ops.Sub(), rows, shift), rest), x.shape)
-    order = [*range(axis), *range(axis + 1, rows.rank), axis]
-    y = build(ops.Softmax(), build.transpose(rows, order))
-    return build.reshape(build.transpose(y, np.argsort(order).tolist()), x.shape)
+    a, b, addend = node[0], node[1], node.optional(2)
+    alpha, beta = node.attribute("alpha", 1.0), node.attribute("beta", 1.0)
+    if not a.rank or b.rank != 2:
+        raise NodeError(f"it cannot multiply {a.type} by {b.type}")
+    if node.attribute("transA", 0) and a.rank > 1:
+        a = build.transpose(a, [*range(a.rank - 2), a.rank - 1, a.rank - 2])
+    y = _product(build, a, b, bool(node.attribute("transB", 0)))
+    is_exact = a.dtype.is_float or all(f >= 0 and float(f).is_integer() for f in (alpha, beta))
+    dtype = a.dtype if is_exact else DType.FLOAT64
+    y = build(ops.Mul(), build.cast(y, dtype), alpha)
+    if addend and beta:
+        y = build(ops.Add(), y, build(ops.Mul(), build.cast(addend, dtype), beta))
+    return build.cast(y, a.dtype)

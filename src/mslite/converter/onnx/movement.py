@@ -3,8 +3,9 @@
 import numpy as np
 
 from mslite._dtypes import DType
-from mslite.converter.onnx.arithmetic import clip, floored
-from mslite.converter.onnx.node import NodeError, OnnxNode, importer, normal_axis
+from mslite.converter.lowering import axes as run_time
+from mslite.converter.lowering.axes import element, reshape_to, spread
+from mslite.converter.onnx.node import NodeError, OnnxNode, importer, known_integers, normal_axis
 from mslite.ir import dims
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
@@ -18,10 +19,12 @@ def slice_axis(build: Builder, x: Value, axis: int, start: Dim, stop: Dim) -> Va
 
 @importer("Constant")
 def constant(build: Builder, node: OnnxNode) -> Value:
+    if "sparse_value" in node.unread:
+        return build.constant(node.attribute("sparse_value"))
     for kind, dtype in ("", None), ("_float", DType.FLOAT32), ("_int", DType.INT64):
         for name in node.unread & {f"value{kind}", f"value{kind}s"}:
             return build.constant(node.attribute(name), dtype)
-    raise NodeError("only numbers and dense tensors are supported")
+    raise NodeError("only numbers are supported")
 
 
 @importer("ConstantOfShape")
@@ -66,12 +69,16 @@ def reshape(build: Builder, node: OnnxNode) -> Value:
 @importer("Flatten")
 def flatten(build: Builder, node: OnnxNode) -> Value:
     x, axis = node[0], node.attribute("axis", 1)
+    if abs(axis) > x.rank:
+        raise NodeError(f"axis {axis} does not exist in {x.rank} dimensions")
     return build.reshape(x, (dims.product(x.shape[:axis]), dims.product(x.shape[axis:])))
 
 
 @importer("Squeeze")
 def squeeze(build: Builder, node: OnnxNode) -> Value:
-    x, axes = node[0], node.integers("axes", 1)
+    x, axes = node[0], node.axes(1)
+    if isinstance(axes, Value):
+        return without_axes(build, x, axes)
     if axes is None:
         if not all(isinstance(size, int) for size in x.shape):
             raise NodeError(
@@ -82,7 +89,9 @@ def squeeze(build: Builder, node: OnnxNode) -> Value:
     return without_axes(build, x, [normal_axis(axis, x.rank) for axis in axes])
 
 
-def without_axes(build: Builder, x: Value, axes: list[int]) -> Value:
+def without_axes(build: Builder, x: Value, axes: list[int] | Value) -> Value:
+    if isinstance(axes, Value):
+        return run_time.squeeze(build, x, axes)
     kept = [size for axis, size in enumerate(x.shape) if axis not in axes]
     if all(x.shape[axis] == 1 for axis in axes):
         return build.reshape(x, kept)
@@ -91,7 +100,9 @@ def without_axes(build: Builder, x: Value, axes: list[int]) -> Value:
 
 @importer("Unsqueeze")
 def unsqueeze(build: Builder, node: OnnxNode) -> Value:
-    sizes, axes = list(node[0].shape), node.integers("axes", 1) or []
+    sizes, axes = list(node[0].shape), node.axes(1) or []
+    if isinstance(axes, Value):
+        return run_time.unsqueeze(build, node[0], axes)
     for axis in sorted(normal_axis(axis, len(sizes) + len(axes)) for axis in axes):
         sizes.insert(axis, 1)
     return build.reshape(node[0], sizes)
@@ -109,14 +120,51 @@ def expand(build: Builder, node: OnnxNode) -> Value:
 
 @importer("Tile")
 def tile(build: Builder, node: OnnxNode) -> Value:
-    x = node[0]
-    for axis, count in enumerate(node.integers("repeats", 1) or []):
+    x, repeats = node[0], node[1]
+    if repeats.shape != (x.rank,):
+        raise NodeError("every axis needs one count")
+    for axis, count in enumerate(repeats.type.elements()):
         if count != 1:
             before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
             rows = build.reshape(x, (dims.product(before), 1, size * dims.product(after)))
-            repeated = build(ops.Expand(), rows, build.sizes([1, count, 1]))
-            x = build.reshape(repeated, (*before, size * count, *after))
+            times, one = element(build, repeats, axis), build.sizes([1])
+            repeated = build(ops.Expand(), rows, build(ops.Concat(axis=0), one, times, one))
+            if count is None:
+                length = build(ops.Mul(), times, build.sizes([size]))
+                x = reshape_to(build, repeated, [build.sizes(before), length, build.sizes(after)])
+            else:
+                x = build.reshape(repeated, (*before, size * count, *after))
     return x
+
+
+def _block_order(node: OnnxNode) -> tuple[int, bool]:
+    """The block's size, and whether the channels count through blocks before depths."""
+    block, mode = node.attribute("blocksize"), node.attribute("mode", "DCR")
+    if node[0].rank != 4 or block < 1 or mode not in ("DCR", "CRD"):
+        raise NodeError("it takes four dimensions, a positive block size, and DCR or CRD")
+    return block, mode == "DCR"
+
+
+@importer("DepthToSpace")
+def depth_to_space(build: Builder, node: OnnxNode) -> Value:
+    block, depth_last = _block_order(node)
+    batch, channels, height, width = node[0].shape
+    depth = channels // (block * block)
+    cells = (block, block, depth) if depth_last else (depth, block, block)
+    parts = build(ops.Reshape(), node[0], build.sizes([batch, *cells, height, width]))
+    moved = build.transpose(parts, (0, 3, 4, 1, 5, 2) if depth_last else (0, 1, 4, 2, 5, 3))
+    return build.reshape(moved, (batch, depth, height * block, width * block))
+
+
+@importer("SpaceToDepth")
+def space_to_depth(build: Builder, node: OnnxNode) -> Value:
+    block, depth_last = _block_order(node)
+    batch, channels, height, width = node[0].shape
+    rows, columns = height // block, width // block
+    sizes = build.sizes([batch, channels, rows, block, columns, block])
+    order = (0, 3, 5, 1, 2, 4) if depth_last else (0, 1, 3, 5, 2, 4)
+    moved = build.transpose(build(ops.Reshape(), node[0], sizes), order)
+    return build.reshape(moved, (batch, channels * block * block, rows, columns))
 
 
 @importer("Concat")
@@ -126,15 +174,26 @@ def concat(build: Builder, node: OnnxNode) -> Value:
 
 @importer("Split")
 def split(build: Builder, node: OnnxNode) -> list[Value]:
-    x, count = node[0], node.attribute("num_outputs", len(node.output_names))
-    axis = node.axis(x.rank, 0)
-    lengths = node.vector("split", 1)
-    if lengths is None:
-        part = (x.shape[axis] + count - 1) // count
-        return [slice_axis(build, x, axis, part * i, part * (i + 1)) for i in range(count)]
-    parts, start = [], build.sizes([0])
+    x, count = node[0], len(node.output_names)
+    axis, lengths = node.axis(x.rank, 0), node.vector("split", 1)
+    if node.attribute("num_outputs", count) != count:
+        raise NodeError(f"'num_outputs' differs from its {count} outputs")
+    if lengths and lengths.shape != (0,):
+        return split_by(build, x, axis, lengths, count)
+    part = (x.shape[axis] + count - 1) // count
+    return [slice_axis(build, x, axis, part * i, part * (i + 1)) for i in range(count)]
+
+
+def split_by(build: Builder, x: Value, axis: int, lengths: Value, count: int) -> list[Value]:
+    known = known_integers(lengths)
+    if not dims.may_equal(lengths.type.size, count):
+        raise NodeError(f"it has {lengths.type.size} lengths for {count} parts")
+    if known and (min(known) < 0 or not dims.may_equal(sum(known), x.shape[axis])):
+        raise NodeError(f"the lengths {known} do not add up to {x.shape[axis]}")
+    parts, start, lengths = [], build.sizes([0]), build.cast(lengths, DType.INT64)
     for i in range(count):
-        stop = build(ops.Add(), start, build(ops.Gather(axis=0), lengths, build.sizes([i])))
+        length = build.sizes([known[i]]) if known else element(build, lengths, i)
+        stop = build(ops.Add(), start, length)
         parts.append(build(ops.Slice(axes=(axis,)), x, start, stop, build.sizes([1])))
         start = stop
     return parts
@@ -145,47 +204,14 @@ def slice_node(build: Builder, node: OnnxNode) -> Value:
     x, starts, stops = node[0], node.vector("starts", 1), node.vector("ends", 2)
     if not (starts and stops):
         raise NodeError("the starts or the ends are missing")
+    if not starts.type.is_trackable:
+        raise NodeError("the number of starts must be small, and known at conversion")
     count = starts.type.elements().size
-    axes = node.integers("axes", 3) or range(count)
+    axes = node.axes(3) or range(count)
     steps = node.vector("steps", 4) or build.sizes([1] * count)
+    if isinstance(axes, Value):
+        defaults = (starts, 0), (stops, np.iinfo(np.int64).max), (steps, 1)
+        bounds = (spread(build, listed, axes, x.rank, whole) for listed, whole in defaults)
+        return build(ops.Slice(axes=tuple(range(x.rank))), x, *bounds)
     op = ops.Slice(axes=tuple(normal_axis(axis, x.rank) for axis in axes))
     return build(op, x, starts, stops, steps)
-
-
-@importer("Pad")
-def pad(build: Builder, node: OnnxNode) -> Value:
-    x, amounts, mode = node[0], node.vector("pads", 1), node.attribute("mode", "constant")
-    fill = node.optional(2) or build.constant(node.attribute("value", 0), x.dtype)
-    if amounts is None:
-        raise NodeError("the pads are missing")
-    axes = [normal_axis(axis, x.rank) for axis in node.integers("axes", 3) or range(x.rank)]
-    # Axes that are not listed take the zero that is appended.
-    picks = [
-        axes.index(axis) + side * len(axes) if axis in axes else -1
-        for side in (0, 1)
-        for axis in range(x.rank)
-    ]
-    amounts = build(ops.Concat(axis=0), amounts, build.sizes([0]))
-    amounts = build(ops.Gather(axis=0), amounts, build.sizes(picks))
-    if mode == "constant":
-        return build(ops.Pad(), x, amounts, fill)
-    listed = amounts.type.elements()
-    for axis in range(x.rank):
-        if listed[axis] != 0 or listed[x.rank + axis] != 0:
-            before, after = (slice_axis(build, amounts, 0, i, i + 1) for i in (axis, x.rank + axis))
-            indices = _padding_indices(build, mode, build.sizes([x.shape[axis]]), before, after)
-            x = build(ops.Gather(axis=axis), x, indices)
-    return x
-
-
-def _padding_indices(build: Builder, mode: str, size: Value, before: Value, after: Value) -> Value:
-    length = build(ops.Add(), build(ops.Add(), size, before), after)
-    at, last = build(ops.Sub(), build(ops.Iota(), length), before), build(ops.Sub(), size, 1)
-    if mode == "edge":
-        return clip(build, at, 0, last)
-    if mode == "wrap":
-        return floored(build, build(ops.Rem(), at, size), size)
-    if mode == "reflect":
-        phase = build(ops.Rem(), build(ops.Abs(), at), build(ops.Mul(), last, 2))
-        return build(ops.Sub(), last, build(ops.Abs(), build(ops.Sub(), phase, last)))
-    raise NodeError(f"the mode '{mode}' is not supported")

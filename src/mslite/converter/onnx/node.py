@@ -7,6 +7,7 @@ import onnx
 from onnx import AttributeProto, helper
 
 from mslite._dtypes import DType
+from mslite.converter.onnx.held import Absent, Held
 from mslite.converter.onnx.tensors import read_sparse_tensor, read_tensor
 from mslite.errors import Error
 from mslite.ir.builder import Builder
@@ -15,7 +16,7 @@ from mslite.ir.graph import Value
 if TYPE_CHECKING:
     from mslite.converter.onnx.scope import Scope
 
-Importer = Callable[[Builder, "OnnxNode"], Value | Sequence[Value]]
+Importer = Callable[[Builder, "OnnxNode"], Value | Sequence[Held]]
 IMPORTERS: dict[str, Importer] = {}
 F = TypeVar("F", bound=Importer)
 _REQUIRED: Any = object()
@@ -49,7 +50,8 @@ class OnnxNode:
     def __init__(self, proto: onnx.NodeProto, scope: "Scope") -> None:
         self.op_type, self.scope, self.opset = proto.op_type, scope, scope.model.opset
         self.proto, self.output_names = proto, list(proto.output)
-        self.inputs = [scope.lookup(name) if name else None for name in proto.input]
+        self._held = [scope.lookup(name) if name else Absent() for name in proto.input]
+        self.inputs = [held if isinstance(held, Value) else None for held in self._held]
         self._attributes = {attribute.name: attribute for attribute in proto.attribute}
         self.unread = set(self._attributes)
 
@@ -60,7 +62,14 @@ class OnnxNode:
         return value
 
     def optional(self, index: int) -> Value | None:
-        return self.inputs[index] if index < len(self.inputs) else None
+        held = self.held(index)
+        if not isinstance(held, Value | Absent):
+            raise NodeError(f"input {index} is a sequence, but must be a tensor")
+        return held if isinstance(held, Value) else None
+
+    def held(self, index: int) -> Held:
+        """An input that need not be a tensor."""
+        return self._held[index] if index < len(self._held) else Absent()
 
     @property
     def operands(self) -> list[Value]:
@@ -74,9 +83,9 @@ class OnnxNode:
                 raise NodeError(f"the attribute '{name}' is missing")
             return default
         if proto.type == AttributeProto.TENSOR:
-            return read_tensor(proto.t, self.scope.model.folder)
+            return read_tensor(proto.t, self.scope.model.path)
         if proto.type == AttributeProto.SPARSE_TENSOR:
-            return read_sparse_tensor(proto.sparse_tensor, self.scope.model.folder)
+            return read_sparse_tensor(proto.sparse_tensor, self.scope.model.path)
         value = helper.get_attribute_value(proto)
         return value.decode(errors="replace") if isinstance(value, bytes) else value
 
@@ -93,15 +102,29 @@ class OnnxNode:
     def integers(self, name: str, index: int) -> list[int] | None:
         """As `vector`, for one that must be known at conversion."""
         value = self.vector(name, index)
-        known = value and (
-            value.type.known_integers() if value.data is None else value.data.tolist()
-        )
+        known = known_integers(value) if value else None
         if value and known is None:
             raise NodeError(f"'{name}' is computed at run time, which is not supported")
         return known
 
+    def axes(self, index: int) -> list[int] | Value | None:
+        """The axes as numbers if they are known, else as a vector of known length."""
+        value = self.vector("axes", index)
+        if value is None:
+            return None
+        if not value.type.is_trackable:
+            raise NodeError("the number of axes must be small, and known at conversion")
+        known = known_integers(value)
+        return value if known is None else known
+
     def axis(self, rank: int, default: int = _REQUIRED) -> int:
         return normal_axis(self.attribute("axis", default), rank)
+
+
+def known_integers(vector: Value) -> list[int] | None:
+    if vector.data is not None:
+        return list(vector.data.tolist())
+    return [] if vector.shape == (0,) else vector.type.known_integers()
 
 
 def normal_axis(axis: int, rank: int) -> int:

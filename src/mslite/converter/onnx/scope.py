@@ -1,6 +1,7 @@
 """Imports the nodes of one ONNX graph or function, and resolves its names."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,8 +9,9 @@ import onnx
 
 from mslite.converter.missing import SUPPLIED
 from mslite.converter.onnx import functions
+from mslite.converter.onnx.held import Absent, Held
 from mslite.converter.onnx.node import IMPORTERS, NodeError, OnnxNode, operator_name
-from mslite.converter.onnx.structure import running_order, source_name
+from mslite.converter.onnx.structure import names_read, running_order, source_name
 from mslite.converter.onnx.tensors import read_sparse_tensor, read_tensor
 from mslite.errors import Error
 from mslite.ir.builder import Builder
@@ -21,6 +23,19 @@ MAX_DEPTH = 64
 
 class LimitError(Error):
     """The model asks for too much work. Nothing may catch this to try another way."""
+
+
+Continuation = Callable[[Sequence[onnx.NodeProto], Mapping[str, int | None]], Sequence[Value]]
+
+
+class NeedsLaterNodesError(Exception):
+    """A node can be imported only together with those that depend on it.
+
+    `finish` takes them, and the outputs to compute from them with their declared ranks.
+    """
+
+    def __init__(self, finish: Continuation) -> None:
+        self.finish = finish
 
 
 @dataclass
@@ -41,7 +56,7 @@ class ModelFacts:
     """`opsets` holds each domain's version. `caller` names the calls that led to a function."""
 
     opsets: Mapping[str, int]
-    folder: Path | None
+    path: Path | None
     functions: Mapping[functions.FunctionKey, onnx.FunctionProto]
     budget: Budget
     caller: str = ""
@@ -56,40 +71,67 @@ class Scope:
     """`outer` resolves the names that this graph does not define."""
 
     def __init__(
-        self, model: ModelFacts, build: Builder, outer: Callable[[str], Value] | None = None
+        self, model: ModelFacts, build: Builder, outer: Callable[[str], Held] | None = None
     ) -> None:
         if model.depth > MAX_DEPTH:
             raise LimitError(f"the model nests graphs and functions more than {MAX_DEPTH} deep")
         self.model, self.build, self._outer = replace(model, depth=model.depth + 1), build, outer
-        self.values: dict[str, Value] = {}
+        self.values: dict[str, Held] = {}
 
-    def lookup(self, name: str) -> Value:
+    def lookup(self, name: str) -> Held:
         if name in self.values:
             return self.values[name]
         if self._outer is None:
             raise Error(f"the tensor '{name}' is used, but no node computes it")
         return self._outer(name)
 
-    def run(self, graph: onnx.GraphProto) -> list[Value]:
+    def run(self, graph: onnx.GraphProto) -> list[Held]:
         """Import a graph whose inputs are already in `values`, and give its outputs."""
-        folder = self.model.folder
+        path = self.model.path
         for tensor in graph.initializer:
             if tensor.name not in self.values:
-                self.values[tensor.name] = self.build.constant(read_tensor(tensor, folder))
+                self.values[tensor.name] = self.build.constant(read_tensor(tensor, path))
         for sparse in graph.sparse_initializer:
-            dense = self.build.constant(read_sparse_tensor(sparse, folder))
+            dense = self.build.constant(read_sparse_tensor(sparse, path))
             self.values.setdefault(sparse.values.name, dense)
-        return self._run_nodes(graph.node, [output.name for output in graph.output])
+        self.run_nodes(graph.node, {info.name: _declared_rank(info) for info in graph.output})
+        return [self.lookup(info.name) for info in graph.output]
 
-    def _run_nodes(self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str]) -> list[Value]:
+    def run_nodes(
+        self, nodes: Sequence[onnx.NodeProto], outputs: Mapping[str, int | None]
+    ) -> list[Held]:
         self.model.budget.spend(len(nodes))
+        # Nodes that wait for a `NeedsLaterNodesError` to be finished, and the names they compute.
+        waiting: list[onnx.NodeProto] = []
+        pending: set[str] = set()
+        finish: Continuation | None = None
         for proto in running_order(nodes):
-            self._import(proto)
+            if not (pending and pending.intersection(names_read(proto))):
+                try:
+                    self._import(proto)
+                    continue
+                except NeedsLaterNodesError as request:
+                    finish = finish or request.finish
+            waiting.append(proto)
+            pending.update(filter(None, proto.output))
+        wanted = {name: rank for name, rank in outputs.items() if name in pending}
+        if finish and wanted:
+            with self._blaming(waiting[0]):
+                self.values.update(zip(wanted, finish(waiting[1:], wanted), strict=True))
         return [self.lookup(name) for name in outputs]
 
-    def _import(self, proto: onnx.NodeProto) -> None:
+    @contextmanager
+    def _blaming(self, proto: onnx.NodeProto) -> Iterator[None]:
         source = self.build.source = self.model.caller + source_name(proto)
         try:
+            yield
+        except NodeError as error:
+            raise Error(f"{proto.op_type} '{source}': {error}") from None
+        except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError) as error:
+            raise Error(f"{proto.op_type} '{source}' is malformed: {error}") from None
+
+    def _import(self, proto: onnx.NodeProto) -> None:
+        with self._blaming(proto):
             node = OnnxNode(proto, self)
             name = operator_name(proto)
             run = _supplied if name in SUPPLIED else IMPORTERS.get(name, expand)
@@ -99,14 +141,11 @@ class Scope:
                 raise NodeError(f"the attribute '{min(node.unread)}' is not supported")
             if any(node.output_names[len(results) :]):
                 raise NodeError(f"output {len(results)} and later ones are not supported")
-        except NodeError as error:
-            raise Error(f"{proto.op_type} '{source}': {error}") from None
-        except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError) as error:
-            raise Error(f"{proto.op_type} '{source}' is malformed: {error}") from None
-        for name, value in zip(node.output_names, results, strict=False):
-            self.values[name] = value
-            if not self.model.caller:  # The names inside a function repeat in every call.
-                value.name = value.name or name
+        for name, held in zip(node.output_names, results, strict=False):
+            self.values[name] = held
+            # The names inside a function repeat in every call.
+            if isinstance(held, Value) and not self.model.caller:
+                held.name = held.name or name
 
 
 def _supplied(build: Builder, node: OnnxNode) -> list[Value]:
@@ -118,7 +157,12 @@ def _supplied(build: Builder, node: OnnxNode) -> list[Value]:
     return SUPPLIED[operator_name(node.proto)](build, node.inputs, attributes)
 
 
-def expand(build: Builder, node: OnnxNode) -> list[Value]:
+def _declared_rank(info: onnx.ValueInfoProto) -> int | None:
+    tensor = info.type.tensor_type
+    return len(tensor.shape.dim) if tensor.HasField("shape") else None
+
+
+def expand(build: Builder, node: OnnxNode) -> list[Held]:
     """Import a node as the body of its function, which is the model's own or else ONNX's."""
     model, call = node.scope.model, node.proto
     function = model.functions.get(functions.called_by(call))
@@ -128,10 +172,8 @@ def expand(build: Builder, node: OnnxNode) -> list[Value]:
     node.unread.clear()
     opsets = {**model.opsets, **functions.versions_of(function.opset_import)}
     scope = Scope(replace(model, opsets=opsets, caller=f"{build.source}/"), build)
-    given = zip(function.input, node.inputs, strict=False)
-    scope.values.update((name, value) for name, value in given if value)
-    nodes = functions.bound_nodes(function, call)
-    # An output that the call omits may have no node. Any value can hold its place.
+    scope.values.update((name, node.held(index)) for index, name in enumerate(function.input))
+    # An output that the call omits may have no node.
     wanted = [name for name, actual in zip(function.output, call.output, strict=False) if actual]
-    results = dict(zip(wanted, scope._run_nodes(nodes, wanted), strict=True))
-    return [results.get(name) or build.constant(0) for name in function.output]
+    scope.run_nodes(functions.bound_nodes(function, call), dict.fromkeys(wanted))
+    return [scope.values.get(name, Absent()) for name in function.output]

@@ -1,6 +1,7 @@
 """ONNX element types and stored tensors. float16 is computed as float32."""
 
 import math
+import os
 from pathlib import Path
 
 import numpy as np
@@ -31,11 +32,11 @@ def computed_dtype(dtype: DType) -> DType:
     return DType.FLOAT32 if dtype == DType.FLOAT16 else dtype
 
 
-def read_tensor(tensor: TensorProto, folder: Path | None) -> Array:
+def read_tensor(tensor: TensorProto, model_path: Path | None) -> Array:
     dtype = declared_dtype(tensor.data_type)
     try:
         if external_data_helper.uses_external_data(tensor):
-            array = _read_external(tensor, dtype, folder)
+            array = _read_external(tensor, dtype, model_path)
         else:
             array = numpy_helper.to_array(tensor)
     except (ValueError, TypeError, OverflowError, onnx.checker.ValidationError) as error:
@@ -43,8 +44,11 @@ def read_tensor(tensor: TensorProto, folder: Path | None) -> Array:
     return array.astype(computed_dtype(dtype).numpy, copy=False)
 
 
-def read_sparse_tensor(tensor: onnx.SparseTensorProto, folder: Path | None) -> Array:
-    values, indices = read_tensor(tensor.values, folder), read_tensor(tensor.indices, folder)
+def read_sparse_tensor(tensor: onnx.SparseTensorProto, model_path: Path | None) -> Array:
+    values, indices = (
+        read_tensor(tensor.values, model_path),
+        read_tensor(tensor.indices, model_path),
+    )
     name, size = tensor.values.name, math.prod(tensor.dims)
     if size * values.itemsize > MAX_SPARSE_GROWTH * values.nbytes + MAX_SPARSE_EXTRA_BYTES:
         raise Error(f"the sparse tensor '{name}' is too large to store densely: {tensor.dims}")
@@ -60,17 +64,30 @@ def read_sparse_tensor(tensor: onnx.SparseTensorProto, folder: Path | None) -> A
     return dense
 
 
-def _read_external(tensor: TensorProto, dtype: DType, folder: Path | None) -> Array:
+def _read_external(tensor: TensorProto, dtype: DType, model_path: Path | None) -> Array:
     entries = {entry.key: entry.value for entry in tensor.external_data}
     location = Path(entries.get("location", ""))
-    if folder is None:
+    if model_path is None:
         raise Error(f"the weights are in the file '{location}'", "pass the model by its path")
-    # Links are followed: download caches keep a model's files as links into a store.
-    if location.is_absolute() or ".." in location.parts:
+    path = model_path.parent / location
+    if location.is_absolute() or ".." in location.parts or not _is_beside(path, model_path):
         raise Error(f"the weights of '{tensor.name}' lie outside the model's folder: '{location}'")
+    if path.exists() and not path.is_file():  # Opening a pipe would wait forever.
+        raise Error(f"the weights of '{tensor.name}' are not in a regular file: '{location}'")
     offset, count = int(entries.get("offset", 0)), int(np.prod(tensor.dims, dtype=object))
-    with reading(folder / location) as file:
+    with reading(path) as file:
         if not 0 <= offset <= offset + count * dtype.numpy.itemsize <= file.seek(0, 2):
-            raise Error(f"'{folder / location}' is truncated: it lacks the tensor '{tensor.name}'")
+            raise Error(f"'{path}' is truncated: it lacks the tensor '{tensor.name}'")
         file.seek(offset)
         return np.fromfile(file, dtype.numpy, count).reshape(tensor.dims)
+
+
+def _is_beside(path: Path, model_path: Path) -> bool:
+    """Links may not leave the folder, except for the directory that the model itself links into.
+
+    That is how download caches keep a model's files.
+    """
+    target, folder, model = (
+        Path(os.path.realpath(p)) for p in (path, model_path.parent, model_path)
+    )
+    return target.is_relative_to(folder) or target.parent == model.parent

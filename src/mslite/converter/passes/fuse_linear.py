@@ -7,6 +7,7 @@ import math
 
 import numpy as np
 
+from mslite._dtypes import DType
 from mslite.converter.passes.patterns import (
     constant,
     either,
@@ -22,7 +23,7 @@ from mslite.ir.graph import Value
 from mslite.ir.types import Array
 
 _WEIGHT, _BIAS, _RESIDUAL = 1, 2, 3
-_LINEAR = named("y", produced_by(ops.Linear, where=lambda node: node.outputs[0].dtype.is_float))
+_LINEAR = named("y", produced_by(ops.Linear, where=lambda n: n.outputs[0].dtype == DType.FLOAT32))
 _STILL_NEEDED = Declined("the plain product is still needed, or already ends in something later")
 
 
