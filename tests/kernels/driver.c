@@ -121,7 +121,8 @@ static void run_kernel(const trial *how, const msl_kernel *kernel, msl_node *nod
   int64_t tasks = node->tasks; /* The core drops them all if the result is empty. */
   require(!kernel->plan(node), "a second plan fails in", kernel->name);
   node->tasks = tasks;
-  make_read_only(state); /* Tasks share it. */
+  /* Tasks share it. Only Random, which is one task, keeps a counter there. */
+  if (kernel->opcode != MSL_OP_RANDOM) make_read_only(state);
   if (kernel->pack) {
     fenced *packed = fence(how, "the packed weights", kernel->packed_bytes(node), 4);
     node->packed = packed->data;

@@ -40,6 +40,9 @@ class Verdict:
 
 
 def verify(original: Graph, model: Model) -> Verdict:
+    original = _without_random(original)
+    if not original.outputs:
+        return Verdict(skipped="every output depends on random numbers")
     reason = "its inputs are too large"
     types = [(port.value.dtype.numpy, port.value.shape) for port in original.inputs]
     for inputs in seeded_inputs(types, _SIZES):
@@ -64,6 +67,18 @@ def relative_error(found: Array, expected: Array) -> float:
     if found.shape != expected.shape:
         return np.inf
     return float(_distance(found, expected).max(initial=0) / (_magnitude(expected) or 1))
+
+
+def _without_random(graph: Graph) -> Graph:
+    """The part of the graph that gives the same results on every run."""
+    random: set[Value] = set()
+    for node in graph.nodes:
+        inner = [held for subgraph in node.subgraphs.values() for held in subgraph.all_nodes()]
+        draws = any(isinstance(each.op, ops.Random) for each in [node, *inner])
+        if draws or random.intersection(node.operands):
+            random.update(node.outputs)
+    nodes = [node for node in graph.nodes if random.isdisjoint(node.outputs)]
+    return replace(graph, nodes=nodes, outputs=[p for p in graph.outputs if p.value not in random])
 
 
 def _run(model: Model, graph: Graph, inputs: Sequence[Array]) -> list[Array]:

@@ -1,15 +1,18 @@
 """The ONNX importer."""
 
 from mslite.converter.onnx import (
+    algebra,
     arithmetic,
     control,
     indexing,
     layers,
     loops,
     movement,
+    ngrams,
     normalization,
     padding,
     pooling,
+    random,
     recurrent,
     reduction,
     regions,
@@ -25,15 +28,18 @@ from mslite.converter.onnx.importer import import_onnx
 
 __all__ = ["import_onnx"]
 _REGISTERED = (
+    algebra,
     arithmetic,
     control,
     indexing,
     layers,
     loops,
     movement,
+    ngrams,
     normalization,
     padding,
     pooling,
+    random,
     recurrent,
     reduction,
     regions,

@@ -1,5 +1,8 @@
 """ONNX's gathers and scatters by elements and by coordinates, and its masks."""
 
+from collections.abc import Callable
+from functools import partial
+
 from mslite._dtypes import DType
 from mslite.converter.lowering import indexing
 from mslite.converter.lowering.indexing import positions
@@ -19,11 +22,22 @@ _UPDATES = {
 }
 
 
-def _update_of(node: OnnxNode) -> Update:
-    name = node.attribute("reduction", "none")
-    if name not in _UPDATES:
-        raise NodeError(f"the reduction '{name}' is not supported")
-    return _UPDATES[name]
+def _reduced(build: Builder, node: OnnxNode, scatter: Callable[..., Value]) -> Value:
+    x, indices, updates, name = node[0], node[1], node[2], node.attribute("reduction", "none")
+    if name in _UPDATES:
+        return scatter(build, x, indices, updates, kind=_UPDATES[name])
+    if name != "mean" or x.dtype == DType.BOOL:
+        raise NodeError(f"the reduction '{name}' is not supported for {x.dtype}")
+    # The sum may not fit the type that the mean fits.
+    wide = {"f": DType.FLOAT64, "i": DType.INT64, "u": DType.UINT64}[x.dtype.numpy.kind]
+    terms = [build.cast(part, wide) for part in (x, updates)]
+    ones = [build(ops.Expand(), build.constant(1, wide), build.sizes(t.shape)) for t in terms]
+    total, count = (scatter(build, a, indices, b, kind=Update.ADD) for a, b in (terms, ones))
+    mean = build(ops.Div(), total, count)
+    if wide == DType.INT64:  # Rounded down, where Div rounds toward zero.
+        too_high = build(ops.Less(), build(ops.Rem(), total, count), 0)
+        mean = build(ops.Sub(), mean, build.cast(too_high, wide))
+    return build.cast(mean, x.dtype)
 
 
 @importer("GatherElements")
@@ -39,12 +53,12 @@ def gather_nd(build: Builder, node: OnnxNode) -> Value:
 @importer("Scatter", "ScatterElements")
 def scatter_elements(build: Builder, node: OnnxNode) -> Value:
     axis = node.axis(node[0].rank, 0)
-    return indexing.scatter_elements(build, node[0], node[1], node[2], axis, _update_of(node))
+    return _reduced(build, node, partial(indexing.scatter_elements, axis=axis))
 
 
 @importer("ScatterND")
 def scatter_nd(build: Builder, node: OnnxNode) -> Value:
-    return indexing.scatter_nd(build, node[0], node[1], node[2], _update_of(node))
+    return _reduced(build, node, indexing.scatter_nd)
 
 
 @importer("TensorScatter")

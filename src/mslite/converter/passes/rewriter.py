@@ -21,6 +21,7 @@ from mslite.ir.builder import Builder
 from mslite.ir.evaluate import apply_reference
 from mslite.ir.graph import Graph, Node, Value
 from mslite.ir.operator import OPERATORS, Operator
+from mslite.ir.operators import Random
 
 # Folding may not turn a small description, such as a fill, into a large constant.
 _MAX_FOLDED_GROWTH = 1 << 18
@@ -105,6 +106,8 @@ class Rewriter(Builder):
         return self._constants[key]
 
     def emit(self, op: Operator, inputs: Sequence[Value | None]) -> Sequence[Value]:
+        if isinstance(op, Random):  # Neither folded nor merged: each gives its own numbers.
+            return super().emit(op, inputs)
         key = (op, tuple(inputs))
         if key not in self._results:
             node = self._infer(op, inputs)

@@ -10,7 +10,7 @@ from mslite.ir import file
 from mslite.ir.file import container
 from mslite.ir.graph import Graph
 from mslite.ir.operator import OPERATORS, attribute_types, input_counts
-from mslite.ir.operators import If, Loop, Shape
+from mslite.ir.operators import If, Loop, Random, Shape
 from mslite.lite.builder.kernels import KernelObject
 from mslite.lite.kernels import abi
 from mslite.lite.kernels.language.isa import Isa
@@ -39,7 +39,7 @@ def header() -> str:
         f"#define MSL_CHECKSUM_BYTES {container.CHECKSUM_BYTES}",
         f'_Static_assert(MSL_MAX_RANK == {MAX_RANK}, "mslite.h is out of step");',
         *(f'_Static_assert(MSL_{t.name} == {int(t)}, "mslite.h is out of step");' for t in DType),
-        *(f"#define MSL_OP_{op.__name__.upper()} {op.opcode}" for op in (If, Loop, Shape)),
+        *(f"#define MSL_OP_{op.__name__.upper()} {op.opcode}" for op in (If, Loop, Random, Shape)),
         *(f"#define MSL_FAULT_{fault.name} {int(fault)}" for fault in abi.Fault),
         *_schema_slots(),
         *_struct("msl_value", abi.Tensor),

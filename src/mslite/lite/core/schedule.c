@@ -22,6 +22,7 @@ static void find_early_steps(msl_graph *graph) {
   for (int32_t s = graph->step_count - 1; s >= 0; s--) {
     msl_step *step = &graph->steps[s];
     step->is_early = step->kernel && graph->values[step->outputs[0]].decides_shapes;
+    step->is_early &= step->op->opcode != MSL_OP_RANDOM; /* A plan serves many runs. */
     for (int32_t i = 0; i < step->input_count; i++) {
       if (step->inputs[i] != MSL_NONE && plan_reads(step, i)) {
         graph->values[step->inputs[i]].decides_shapes = true;
