@@ -213,6 +213,17 @@ def attend(scores):
         f"{SCORES} u = Where(m, ninf, s) {attend('u')}",
         "[Where] Attention",
     ),
+    kept_where_visible=(
+        f"{QKV}, bool[1, 1, h, w] m",
+        f"{SCORES} u = Where(m, s, lowest) {attend('u')}",
+        "[Where] Attention",
+    ),
+    nan_cleared=(
+        f"{QKV}, bool[1, 1, h, 1] m",
+        f"""{SCORES} u = Where(m, ninf, s) a = Softmax(u) n = IsNaN(a) c = Where(n, zero, a)
+            y = MatMul(c, v)""",
+        "[Where] Attention",
+    ),
     mild_fill=(
         f"{QKV}, bool[h, w] m",
         f"{SCORES} u = Where(m, mild, s) {attend('u')}",

@@ -120,3 +120,12 @@ def test_a_model_that_no_made_up_input_fits_warns():
     model = onnx_model("(float[n] x) => (y) { [fold] y = Reshape(x, s) }", s=np.int64([-1, 13]))
     with pytest.warns(UserWarning, match="not checked: no made-up input fits it .*'fold'"):
         mslite.convert(model)
+
+
+def test_a_decoder_with_a_cache_is_checked():
+    text = """(float[b, new] x, float[b, past] cache, float[b, total] mask)
+        => (float[b, total] grown, float[b, total] y) {
+        grown = Concat<axis = 1>(cache, x)
+        y = Concat<axis = 0>(grown, mask)
+    }"""
+    assert pipeline.convert_and_report(onnx_model(text), {}, True)[1] == verify.Verdict(error=0.0)

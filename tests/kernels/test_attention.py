@@ -57,6 +57,12 @@ def test_a_query_that_sees_no_key_spoils_no_other(attend):
     attend((1, 2, 5, 4), (1, 2, 7, 4), (1, 2, 7, 4), mask)
 
 
+def test_a_query_that_sees_no_key_can_give_zeros(machine):
+    mask, x = np.zeros((1, 1, 19, 19), np.float32), normal(1, 2, 19, 4)
+    mask[..., 2, :] = -np.inf
+    machine.check("attention", Attention(scale=0.5, clears_nan=True), x, x, x, mask, **CLOSE)
+
+
 def test_a_task_can_start_in_the_middle_of_a_head(attend):
     attend((1, 2, 50, 65), (1, 2, 65, 65), (1, 2, 65, 3), splits=True)
 

@@ -11,6 +11,7 @@ from mslite._samples import seeded_inputs
 from mslite.converter.passes import PASSES
 from mslite.errors import CheckError, Error
 from mslite.ir import operators as ops
+from mslite.ir.dims import Symbolic
 from mslite.ir.evaluate import EvaluationError, apply_reference, evaluate
 from mslite.ir.file.write import write_model
 from mslite.ir.graph import Graph, Node, Port, Value
@@ -44,8 +45,7 @@ def verify(original: Graph, model: Model) -> Verdict:
     if not original.outputs:
         return Verdict(skipped="every output depends on random numbers")
     reason = "its inputs are too large"
-    types = [(port.value.dtype.numpy, port.value.shape) for port in original.inputs]
-    for inputs in seeded_inputs(types, _SIZES):
+    for inputs in _candidate_inputs(original):
         try:
             expected = evaluate(original, inputs)
         except EvaluationError as error:
@@ -61,6 +61,28 @@ def verify(original: Graph, model: Model) -> Verdict:
             _judge(original, inputs, found, expected)
         return Verdict(error_ratio)
     return Verdict(skipped=reason)
+
+
+def _candidate_inputs(graph: Graph) -> Iterator[list[Array]]:
+    # A decoder's mask is as long as its cache and its new tokens together. An output's axis of
+    # the same name gives that away.
+    sums = {
+        name
+        for port in graph.outputs
+        for name, size in zip(port.axis_names, port.value.shape, strict=False)
+        if name and isinstance(size, Symbolic) and list(size.terms.values()) == [1, 1]
+    }
+    for batch, other in _SIZES:
+        types = []
+        for port in graph.inputs:
+            axes = itertools.zip_longest(port.value.shape, port.axis_names[: port.value.rank])
+            shape = [
+                2 * other if name in sums and isinstance(n, Symbolic) else n for n, name in axes
+            ]
+            types.append((port.value.dtype.numpy, shape))
+        yield from seeded_inputs(types, [(batch, other)])
+        if all(isinstance(port.value.type.size, int) for port in graph.inputs):
+            return
 
 
 def relative_error(found: Array, expected: Array) -> float:

@@ -3,7 +3,7 @@
 import math
 
 from mslite._dtypes import DType
-from mslite.converter.passes.patterns import either, named, node_of, produced_by, scalar_of
+from mslite.converter.passes.patterns import either, named, node_of, produced_by, scalar, scalar_of
 from mslite.converter.passes.rewriter import Declined, Rewriter, rewrite
 from mslite.ir import operators as ops
 from mslite.ir.graph import Node, Value
@@ -29,24 +29,18 @@ def _without_scale(x: Value) -> tuple[Value, float]:
     return x, 1.0
 
 
-@rewrite(
-    produced_by(
-        ops.MatMul,
-        named(
-            "weights",
-            produced_by(
-                ops.Softmax,
-                either(
-                    produced_by(ops.Add, "scores", "mask"),
-                    produced_by(ops.Where, "hidden", "fill", "scores"),
-                    "scores",
-                ),
-            ),
-        ),
-        "v",
-        where=_is_plain_product,
-    )
+_MASKED = either(
+    produced_by(ops.Add, "scores", "mask"),
+    produced_by(ops.Where, "hidden", scalar("fill"), "scores"),
+    produced_by(ops.Where, "visible", "scores", scalar("fill")),
+    "scores",
 )
+_WEIGHTS = named("weights", produced_by(ops.Softmax, _MASKED))
+_IS_NAN = produced_by(ops.Xor, produced_by(ops.Equal, _WEIGHTS, "weights"), 1)
+_CLEARED = named("cleared", produced_by(ops.Where, _IS_NAN, 0, "weights"))
+
+
+@rewrite(produced_by(ops.MatMul, either(_WEIGHTS, _CLEARED), "v", where=_is_plain_product))
 def recognize_attention(
     build: Rewriter,
     weights: Value,
@@ -54,7 +48,9 @@ def recognize_attention(
     v: Value,
     mask: Value | None = None,
     hidden: Value | None = None,
+    visible: Value | None = None,
     fill: Value | None = None,
+    cleared: Value | None = None,
 ) -> Value | Declined:
     """softmax(a q @ b k.T * c + mask) @ v, up to rounding."""
     product, scale = _without_scale(scores)
@@ -64,18 +60,19 @@ def recognize_attention(
     rank = weights.rank
     if v.dtype != DType.FLOAT32 or rank > 4 or {q.rank, k.rank, v.rank} != {rank}:
         return Declined("needs float32 operands of one rank, with at most two batch axes")
-    if not all(map(build.used_once, (weights, scores, product, *node_of(weights).inputs))):
+    inner = (cleared or weights, scores, product, *node_of(weights).inputs)
+    if not all(map(build.used_once, inner)) or not build.used_once(weights, 3 if cleared else 1):
         return Declined("the scores or the weights are still needed")
     if k.shape[-1] == 1:
         return Declined("the mask could broadcast the one key")
-    if hidden and fill:
-        if not (scalar_of(fill) or 0) <= _ABSORBING_FILL:
+    if fill:
+        if not scalar_of(fill) <= _ABSORBING_FILL:
             return Declined("filling differs from adding unless the fill is huge")
-        mask = build(ops.Where(), hidden, fill, 0)
+        mask = build(ops.Where(), *((hidden, fill, 0) if hidden else (visible, 0, fill)))
     build.source = node_of(weights).source
     k = build.transpose(k, [*range(rank - 2), rank - 1, rank - 2])
     operands = (x and build.with_rank(x, 4) for x in (q, k, v, mask))
-    y = build(ops.Attention(scale=scale * q_scale * k_scale), *operands)
+    y = build(ops.Attention(scale=scale * q_scale * k_scale, clears_nan=bool(cleared)), *operands)
     return build.reshape(y, y.shape[4 - rank :])
 
 

@@ -126,11 +126,13 @@ class Attention(Operator, opcode=20):
 
     `head_axes` says for q, k, v and the result which axis holds the heads: 1 in [batch, heads,
     tokens, features], 2 in [batch, tokens, heads, features]. The mask is [batch, heads, queries,
-    keys]. Batches, heads, queries and the mask's keys broadcast.
+    keys]. Batches, heads, queries and the mask's keys broadcast. With `clears_nan`, weights that
+    are NaN, as those of a query that may see no key are, count as zero.
     """
 
     scale: float
     head_axes: tuple[int, ...] = (1, 1, 1, 1)
+    clears_nan: bool = False
 
     def infer(
         self, q: TensorType, k: TensorType, v: TensorType, mask: TensorType | None = None
@@ -152,6 +154,8 @@ class Attention(Operator, opcode=20):
         q, k, v = (x.swapaxes(1, axis) for x, axis in zip((q, k, v), self.head_axes, strict=False))
         scores = q @ k.swapaxes(2, 3) * self.scale
         weights = Softmax().reference(scores if mask is None else scores + mask)
+        if self.clears_nan:
+            weights = np.where(np.isnan(weights), 0, weights)
         return np.swapaxes(weights @ v, 1, self.head_axes[3])
 
 

@@ -1,5 +1,6 @@
 """Attention, a block of queries at a time, so that the scores never leave the cache."""
 
+import math
 from typing import Annotated
 
 from mslite._dtypes import MAX_RANK
@@ -7,7 +8,15 @@ from mslite.ir.operators.linear import Attention
 from mslite.lite.kernels.abi import Fault, Node, Tensor
 from mslite.lite.kernels.language.functions import inline, routine
 from mslite.lite.kernels.language.kernel import Kernel, attributes_of
-from mslite.lite.kernels.language.memory import Bytes, FloatRows, Floats, Ints, Struct, local
+from mslite.lite.kernels.language.memory import (
+    Bytes,
+    FloatRows,
+    Floats,
+    Ints,
+    Struct,
+    local,
+    zero_bytes,
+)
 from mslite.lite.kernels.language.simd import LANES
 from mslite.lite.kernels.scalar.planning import (
     all_float32,
@@ -140,6 +149,9 @@ def run(node: Node, task: int, scratch: Bytes) -> None:
                 softmax_row(line, line, keys, 1.0, Floats(0))
             else:
                 softmax_row(line, line, keys, scale, added)
+            # One NaN spoils the sum, and so the whole row.
+            if AttentionAttributes(node.attributes).clears_nan and keys and math.isnan(line[0]):
+                zero_bytes(line, 4 * keys)
 
         start_product(product, table, keys, values)
         list_rows(product, scores, score_stride, rows)
