@@ -33,6 +33,7 @@ CASES = {
     "elementwise_any_type": absolute(DType.FLOAT64),
     "elementwise_float32": absolute(DType.FLOAT32),
     "expand": (ops.Expand(), X, ints(2, 1, 1, 1)),
+    "fourier": (ops.Fourier(), normal(2, 6, 3, 2)),
     "gather": (ops.Gather(axis=1), X, ints(2, 0)),
     "iota": (ops.Iota(), ints(3)),
     "layer_norm": (ops.LayerNorm(epsilon=1e-5), X),

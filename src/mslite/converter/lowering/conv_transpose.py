@@ -102,7 +102,7 @@ def conv_transpose(
     if tuple(lengths) == y.shape[1:-1]:
         return y
     stops = [offset + length for offset, length in zip(offsets, lengths, strict=True)]
-    bounds = map(build.sizes, (offsets, stops, [1] * len(axes)))
+    bounds = build.sizes(offsets), build.sizes(stops), build.sizes([1] * len(axes))
     return build(ops.Slice(axes=tuple(range(1, y.rank - 1))), y, *bounds)
 
 

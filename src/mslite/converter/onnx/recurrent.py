@@ -69,12 +69,13 @@ def recurrent(build: Builder, node: OnnxNode) -> list[Value]:
     zeros = x.like(0).apply(ops.Expand(), Term(build, build.sizes([len(backwards), batch, hidden])))
     given = [node.optional(_STATE + i) for i in range(2 if node.op_type == "LSTM" else 1)]
     initial = [time_major(Term(build, state)) if state else zeros for state in given]
+    limits = Term(build, lengths) if lengths else None
 
     outputs, finals = [], []
     for index, functions in enumerate(_activations(node, len(backwards))):
         cell, projected = _direction(node, index, x, hidden, functions)
         state = [_row(part, index).reshape(batch, hidden) for part in initial]
-        final, y = recur(cell, projected, state, lengths and Term(build, lengths), backwards[index])
+        final, y = recur(cell, projected, state, limits, backwards[index])
         outputs.append(y.reshape(steps, 1, batch, hidden))
         finals.append([part.reshape(1, batch, hidden) for part in final])
     y = join(outputs, 1).transpose(2, 0, 1, 3) if is_batch_first else join(outputs, 1)
@@ -88,7 +89,7 @@ def _checked_hidden_size(node: OnnxNode, directions: int) -> int:
     if not isinstance(hidden, int) or hidden < 1:
         raise NodeError("the hidden size must be positive, and known at conversion")
     rows = _GATES[node.op_type] * hidden
-    expected = {
+    expected: dict[int, list[dims.Dim]] = {
         _WEIGHT: [directions, rows, node[0].shape[2]],
         _RECURRENCE: [directions, rows, hidden],
         _BIAS: [directions, 2 * rows],

@@ -81,7 +81,7 @@ def _elements(build: Builder, vector: Value, count: int) -> list[Term]:
     """Exporters join constants for the batch and the channels to what they compute for the rest."""
     node = vector.producer
     first = node.operands[0] if node and isinstance(node.op, ops.Concat) else vector
-    known = [] if first.data is None else first.data.ravel()
+    known = np.empty(0) if first.data is None else first.data.ravel()
     whole = Term(build, vector).reshape(count)
     return [
         Term(build, build.constant(known[i : i + 1]))

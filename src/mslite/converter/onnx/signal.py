@@ -22,7 +22,7 @@ def _as_size(build: Builder, number: Value) -> Dim:
 
 def _fitted(x: Term, axis: int, length: Dim) -> Term:
     """Cropped, or padded with zeros, at the end of an axis."""
-    pads: list[Dim] = [0] * 2 * x.value.rank
+    pads: list[Dim] = [0] * (2 * x.value.rank)
     pads[x.value.rank + axis] = length - x.value.shape[axis]
     return x.apply(ops.Pad(), Term(x.build, x.build.sizes(pads)), 0)
 

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mslite._dtypes import DType
+from mslite.converter.passes.captures import move_constants_inside
 from mslite.converter.passes.patterns import Pattern
 from mslite.errors import Error
 from mslite.ir.builder import Builder
@@ -133,9 +134,10 @@ class Rewriter(Builder):
         for node in graph.nodes:
             self.source = node.source
             op: Any = node.op
-            if node.subgraphs:
-                op = replace(op, **{k: self._sweep(held) for k, held in node.subgraphs.items()})
             inputs = [value and mapped(value) for value in node.inputs]
+            if node.subgraphs:
+                subgraphs, inputs = move_constants_inside(node, inputs)
+                op = replace(op, **{name: self._sweep(held) for name, held in subgraphs.items()})
             for old, value in zip(node.outputs, self.emit(op, inputs), strict=True):
                 new[old], value.name = value, value.name or old.name
                 self._uses[value] += uses[old] - (value in inputs)
