@@ -111,7 +111,8 @@ def test_folding_and_sharing(case):
 
 
 ERF = "d = Div(x, root2) e = Erf(d) g = Add(e, one)"
-TANH = "m = Mul(cubic, p) a = Add(x, m) s = Mul(a, root_2_pi) t = Tanh(s) g = Add(one, t)"
+TANH_OF_M = "a = Add(x, m) s = Mul(a, root_2_pi) t = Tanh(s) g = Add(one, t)"
+TANH = f"m = Mul(cubic, p) {TANH_OF_M}"
 
 
 @cases(
@@ -142,6 +143,16 @@ TANH = "m = Mul(cubic, p) a = Add(x, m) s = Mul(a, root_2_pi) t = Tanh(s) g = Ad
     tanh_gelu_multiplies=(
         X,
         f"q = Mul(x, x) p = Mul(x, q) {TANH} k = Mul(x, g) y = Mul(half, k)",
+        "[GeluTanh]",
+    ),
+    tanh_gelu_scales_first=(
+        X,
+        f"c = Mul(cubic, x) q = Mul(x, c) m = Mul(x, q) {TANH_OF_M} k = Mul(half, g) y = Mul(x, k)",
+        "[GeluTanh]",
+    ),
+    tanh_gelu_scales_one_factor=(
+        X,
+        f"c = Mul(cubic, x) q = Mul(x, x) m = Mul(c, q) {TANH_OF_M} k = Mul(half, g) y = Mul(x, k)",
         "[GeluTanh]",
     ),
     silu=(X, "s = Sigmoid(x) y = Mul(s, x)", "[Silu]"),
@@ -408,6 +419,16 @@ def between_convolutions(nodes, operators, channels=4):
         f"{CONV} y = Mul(c, u)",
         "Transpose Conv Reshape [Mul] Transpose",
     ),
+    squeeze=(
+        "float[n, 4, 7, 1] x",
+        "c = Conv(x, w3x4x2x1) s = Squeeze(c, i3) y = Conv(s, w2x3x2)",
+        "Transpose Conv Reshape Conv Transpose",
+    ),
+    squeezed_transpose_is_still_needed=(
+        "float[n, 4, 7, 1] x",
+        "z = Conv(x, w3x4x2x1) y = Squeeze(z, i3)",
+        "Transpose Conv Transpose Reshape",
+    ),
     whole_network=(
         IMAGE,
         f"""{CONV} b = {BATCH_NORM} stem = HardSwish(b)
@@ -443,4 +464,32 @@ NINE = [f"x{i}" for i in range(9)]
     too_many_steps=(X, f"y = Sum({', '.join('x' * 26)})", f"[{' '.join(['Add'] * 24)}] [Add]"),
 )
 def test_fusing_pointwise_chains(case):
+    check(*case)
+
+
+IDS = "int64[n, 7, 1] x"
+ONE_HOT = "e = Equal(x, i0_1_2_3_4) hot = Cast<to = 1>(e)"
+
+
+@cases(
+    cast=(IDS, f"{ONE_HOT} y = MatMul(hot, w5x3)", "Reshape [Max Min] Gather"),
+    where=(
+        IDS,
+        "e = Equal(i0_1_2_3_4, x) hot = Where(e, one, zero) y = MatMul(hot, w5x3)",
+        "Reshape [Max Min] Gather",
+    ),
+    other_classes=(
+        IDS,
+        "e = Equal(x, i1_0_2) hot = Cast<to = 1>(e) y = MatMul(hot, w3x3)",
+        "[Equal] [Cast] MatMul",
+    ),
+    no_single_index=("int64[n, 5] x", f"{ONE_HOT} y = MatMul(hot, w5x3)", "[Equal] [Cast] MatMul"),
+    several_tables=(IDS, f"{ONE_HOT} y = MatMul(hot, w1x5x3)", "[Equal] [Cast] MatMul"),
+    infinite_table=(
+        IDS,
+        f"{ONE_HOT} table = Mul(w5x3, inf) y = MatMul(hot, table)",
+        "[Equal] [Cast] MatMul",
+    ),
+)
+def test_one_hot_products(case):
     check(*case)

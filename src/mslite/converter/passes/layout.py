@@ -86,3 +86,15 @@ def sink_through_gather(
         return Declined("the rank changes")
     order = node_of(moved).op.order
     return build.transpose(build.amend(y, {0: x}, axis=order[node_of(y).op.axis]), order)
+
+
+@rewrite(named("y", produced_by(ops.Reshape, _TRANSPOSED)))
+def sink_through_squeeze(build: Rewriter, x: Value, moved: Value, y: Value) -> Value | Declined:
+    """Exporters write a convolution along one axis as one along two, and drop the spare axis."""
+    kept = [axis for axis in node_of(moved).op.order if x.shape[axis] != 1 or axis == 0]
+    if y.rank == x.rank or tuple(x.shape[axis] for axis in kept) != y.shape:
+        return Declined("it does not just drop the axes of size one")
+    if not build.used_once(moved):
+        return Declined("the transpose is still needed")
+    squeezed = build.reshape(x, [x.shape[axis] for axis in sorted(kept)])
+    return build.transpose(squeezed, [sorted(kept).index(axis) for axis in kept])

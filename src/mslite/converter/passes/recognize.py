@@ -49,7 +49,15 @@ def recognize_gelu(build: Rewriter, x: Value) -> Value:
     return build(ops.Gelu(), x)
 
 
-_CUBIC = _add("x", _mul(_mul(_mul("x", "x"), "x"), 0.044715))
+_SQUARE = _mul("x", "x")
+_CUBIC = _add(
+    "x",
+    either(
+        _mul(_mul(_SQUARE, "x"), 0.044715),
+        _mul(_SQUARE, _mul("x", 0.044715)),
+        _mul("x", _mul("x", _mul("x", 0.044715))),
+    ),
+)
 
 
 @rewrite(_gated(_add(produced_by(ops.Tanh, scaled(_CUBIC, math.sqrt(2 / math.pi))), 1), 0.5))
