@@ -122,7 +122,8 @@ class ExampleCall:
         flat.module, flat.training = self._module, False
         flat.forward = lambda *tensors: tuple(self._forward(*tensors).values())
         with _evaluating(self._module), warnings.catch_warnings():
-            # These are about how the exporter is called. The tracer's warnings are for the user.
+            # Only the tracer's warnings about the user's own code are of use to the user.
+            warnings.filterwarnings("ignore", category=torch.jit.TracerWarning, module=r"torch\.")
             warnings.simplefilter("ignore", DeprecationWarning)
             warnings.simplefilter("ignore", FutureWarning)
             torch.onnx.export(
