@@ -301,7 +301,7 @@ BATCH_NORM = "BatchNormalization(c, w4, w4, with_zero, variance)"
         "MatMul+bias",
     ),
     scale_of_batched=("float[2, n, 3] x", "m = MatMul(x, w2x3x4) y = Mul(m, w4)", "MatMul"),
-    scale_adds_axes=(X, f"{PRODUCT} y = Mul(m, deep_two)", "MatMul Reshape"),
+    scale_adds_axes=(X, f"{PRODUCT} y = Mul(m, deep_two)", "Reshape MatMul"),
     scale_by_row=("float[4, 3] x", f"{PRODUCT} y = Mul(m, w4x1)", "MatMul [Mul]"),
     scale_widens=(X, "m = MatMul(x, w3x1) y = Mul(m, w4)", "MatMul [Mul]"),
     scale_of_input_weights=(
@@ -364,6 +364,21 @@ BATCH_NORM = "BatchNormalization(c, w4, w4, with_zero, variance)"
         IMAGE,
         f"{CONV} b = {BATCH_NORM} y = Conv(b, w4x4x3x3)",
         "Transpose Conv+bias Conv Transpose",
+    ),
+    flattened_rows=(
+        "float[n, 2, 3] x",
+        "a = Reshape(x, im1_3) b = Gemm(a, w3x4, w4) c = Reshape(b, im1_2_4) y = Tanh(c)",
+        "MatMul+bias+activation",
+    ),
+    split_columns=(
+        X,
+        "b = MatMul(x, w3x4) c = Reshape(b, im1_2_2) y = Tanh(c)",
+        "MatMul Reshape [Tanh]",
+    ),
+    flat_rows_still_needed=(
+        "float[4, 3] x",
+        "z = MatMul(x, w3x4) c = Reshape(z, i2_2_4) y = Tanh(c)",
+        "MatMul Reshape [Tanh]",
     ),
     padding=(
         IMAGE,

@@ -18,6 +18,7 @@ from mslite.converter.passes.patterns import (
     scalar_of,
 )
 from mslite.converter.passes.rewriter import Declined, Rewriter, rewrite
+from mslite.ir import dims
 from mslite.ir import operators as ops
 from mslite.ir.graph import Value
 from mslite.ir.types import Array
@@ -137,3 +138,21 @@ def read_transposed(
     if node_of(moved).op.order != (*range(b.rank - 2), b.rank - 1, b.rank - 2):
         return Declined("it does not just swap the matrix's axes")
     return build.amend(y, {1: b}, transpose_b=not node_of(y).op.transpose_b)
+
+
+_DENSE = named("y", produced_by(ops.MatMul, "a", constant("weight")))
+
+
+@rewrite(named("result", produced_by(ops.Reshape, _DENSE)))
+def split_rows_before_product(
+    build: Rewriter, a: Value, weight: Value, y: Value, result: Value
+) -> Value | Declined:
+    """split(a W) == split(a) W, so what follows a layer that flattened its rows can be fused."""
+    if not build.used_once(y) or _operand(y, _RESIDUAL):
+        return _STILL_NEEDED
+    rows = result.shape[:-1]
+    if y.rank != 2 or len(rows) < 2 or y.shape != (dims.product(rows), result.shape[-1]):
+        return Declined("it does more than split the rows of a matrix")
+    if y.shape[0] == 0:
+        return Declined("an empty result does not tell its sizes")
+    return build.amend(y, {0: build.reshape(a, (*rows, a.shape[1]))})
