@@ -9,6 +9,7 @@ from mslite.ir.operators.indexing import *
 from mslite.ir.operators.linear import *
 from mslite.ir.operators.movement import *
 from mslite.ir.operators.pointwise import *
+from mslite.ir.operators.quantized import *
 from mslite.ir.operators.random import *
 from mslite.ir.operators.reduction import *
 from mslite.ir.operators.scatter import *
