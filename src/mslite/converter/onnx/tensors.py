@@ -17,6 +17,14 @@ from mslite.ir.types import Array
 MAX_SPARSE_GROWTH = 1000
 MAX_SPARSE_EXTRA_BYTES = 1 << 20
 _DTYPES = {helper.np_dtype_to_tensor_dtype(dtype.numpy): dtype for dtype in DType}
+# Integers of fewer bits are held in bytes, whose NumPy type remembers their range.
+NARROW_DTYPES = {
+    code: np.dtype(dtype, metadata={"limits": limits})
+    for code, dtype, limits in (
+        (TensorProto.INT4, np.int8, (-8, 7)),
+        (TensorProto.UINT4, np.uint8, (0, 15)),
+    )
+}
 
 
 def declared_dtype(code: int) -> DType:
@@ -33,8 +41,11 @@ def computed_dtype(dtype: DType) -> DType:
 
 
 def read_tensor(tensor: TensorProto, model_path: Path | None) -> Array:
-    dtype = declared_dtype(tensor.data_type)
+    narrow = NARROW_DTYPES.get(tensor.data_type)
+    dtype = DType.of(narrow) if narrow is not None else declared_dtype(tensor.data_type)
     try:
+        if narrow is not None:
+            return _read_narrow(tensor, model_path).astype(narrow)
         if external_data_helper.uses_external_data(tensor):
             array = _read_external(tensor, dtype, model_path)
         else:
@@ -62,6 +73,15 @@ def read_sparse_tensor(tensor: onnx.SparseTensorProto, model_path: Path | None) 
     except (ValueError, TypeError, IndexError) as error:
         raise Error(f"the tensor '{name}' is damaged: {error}") from None
     return dense
+
+
+def _read_narrow(tensor: TensorProto, model_path: Path | None) -> Array:
+    if external_data_helper.uses_external_data(tensor):
+        packed = TensorProto(name=tensor.name, dims=[(math.prod(tensor.dims) + 1) // 2])
+        packed.external_data.extend(tensor.external_data)
+        content = _read_external(packed, DType.UINT8, model_path).tobytes()
+        tensor = TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=content)
+    return numpy_helper.to_array(tensor)
 
 
 def _read_external(tensor: TensorProto, dtype: DType, model_path: Path | None) -> Array:
