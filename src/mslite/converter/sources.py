@@ -13,6 +13,7 @@ from mslite._files import PathLike, reading
 from mslite.converter.input_shapes import Shapes
 from mslite.converter.mindir import import_mindir, is_mindir
 from mslite.converter.onnx import import_onnx
+from mslite.converter.tflite import import_tflite, is_tflite
 from mslite.errors import Error
 from mslite.ir.file.container import IDENTIFIER
 from mslite.ir.graph import Graph
@@ -32,7 +33,10 @@ class _Format(NamedTuple):
 
 
 # ONNX has no mark of its own, so it is whatever none of these matches.
-_FORMATS = (_Format("mindir", is_mindir, import_mindir),)
+_FORMATS = (
+    _Format("mindir", is_mindir, import_mindir),
+    _Format("tflite", is_tflite, lambda content, _, shapes: import_tflite(content, shapes)),
+)
 
 _EXPORT = "give a model that was exported to ONNX, TFLite or MindIR"
 _CONVERT_SOURCE = "convert the MindIR, ONNX or TFLite file that it was made from"
