@@ -8,44 +8,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 MAX_ELEMENTS = 1 << 27
-_MAX_MASKS = 4
 
 
 def seeded_inputs(
     inputs: Sequence[tuple[np.dtype[Any], Sequence[object]]], sizes: Sequence[tuple[int, int]]
 ) -> Iterator[list[NDArray[Any]]]:
-    """Sets of arrays for each (batch, other dynamic sizes), as far as they give new shapes.
+    """One set of arrays for each (batch, other dynamic sizes) that gives new shapes.
 
     `inputs` are types and shapes, in which anything but an integer is a dynamic size.
     """
     tried = []
     for batch, other in sizes:
-        for doubled in [None, *_possible_masks(inputs)]:
-            shapes = [
-                _shape(shape, batch, 2 * other if index == doubled else other)
-                for index, (_, shape) in enumerate(inputs)
+        shapes = [
+            [
+                size if isinstance(size, int) else batch if axis == 0 and len(shape) > 1 else other
+                for axis, size in enumerate(shape)
             ]
-            # NumPy limits the other sizes of an empty array too.
-            elements = sum(math.prod(size or 1 for size in shape) for shape in shapes)
-            if shapes not in tried and elements <= MAX_ELEMENTS:
-                tried.append(shapes)
-                random = np.random.default_rng(0)
-                yield [_array(random, x[0], shape) for x, shape in zip(inputs, shapes, strict=True)]
-
-
-def _shape(declared: Sequence[object], batch: int, other: int) -> list[int]:
-    return [
-        size if isinstance(size, int) else batch if axis == 0 and len(declared) > 1 else other
-        for axis, size in enumerate(declared)
-    ]
-
-
-def _possible_masks(inputs: Sequence[tuple[np.dtype[Any], Sequence[object]]]) -> list[int]:
-    """A decoder's mask covers its cache and its new tokens, so it is twice as long as either."""
-    growing = [not all(isinstance(size, int) for size in shape[1:]) for _, shape in inputs]
-    kinds = [dtype.kind if grows else "" for (dtype, _), grows in zip(inputs, growing, strict=True)]
-    flags = [index for index, kind in enumerate(kinds) if kind in ("i", "b")]
-    return flags[:_MAX_MASKS] if "f" in kinds else []
+            for _, shape in inputs
+        ]
+        # NumPy limits the other sizes of an empty array too.
+        elements = sum(math.prod(size or 1 for size in shape) for shape in shapes)
+        if shapes not in tried and elements <= MAX_ELEMENTS:
+            tried.append(shapes)
+            random = np.random.default_rng(0)
+            yield [_array(random, x[0], shape) for x, shape in zip(inputs, shapes, strict=True)]
 
 
 def _array(random: np.random.Generator, dtype: np.dtype[Any], shape: Sequence[int]) -> NDArray[Any]:

@@ -129,16 +129,3 @@ def test_a_decoder_with_a_cache_is_checked():
         y = Concat<axis = 0>(grown, mask)
     }"""
     assert pipeline.convert_and_report(onnx_model(text), {}, True)[1] == verify.Verdict(error=0.0)
-
-
-def test_a_mask_may_cover_a_cache_and_the_new_tokens():
-    model = onnx_model(
-        """(int64[n, new] ids, int64[n, total] mask, float[n, past] cache) => (y) {
-            fresh = Cast<to = 1>(ids)
-            keys = Concat<axis = 1>(cache, fresh)
-            weights = Cast<to = 1>(mask)
-            column = Transpose(weights)
-            y = MatMul(keys, column)
-        }"""
-    )
-    assert not pipeline.convert_and_report(model, {}, verify=True)[1].skipped
