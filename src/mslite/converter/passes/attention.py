@@ -76,6 +76,31 @@ def recognize_attention(
     return build.reshape(y, y.shape[4 - rank :])
 
 
+@rewrite(
+    produced_by(
+        ops.MatMul,
+        named(
+            "guarded",
+            produced_by(ops.Where, "empty", 0, named("weights", produced_by(ops.Softmax))),
+        ),
+        "v",
+        where=_is_plain_product,
+    )
+)
+def zero_rows_after_the_product(
+    build: Rewriter, guarded: Value, empty: Value, weights: Value, v: Value
+) -> Value | Declined:
+    """where(empty, 0, weights) @ v == where(empty, 0, weights @ v), while v is finite.
+
+    ONNX's Attention guards fully masked rows in this way, which hides it from the rule above.
+    """
+    if empty.shape[-1:] != (1,) or guarded.shape != weights.shape:
+        return Declined("the condition does not pick whole rows of the weights")
+    if not build.used_once(guarded):
+        return Declined("the guarded weights are still needed")
+    return build(ops.Where(), empty, 0, build(ops.MatMul(), weights, v))
+
+
 @rewrite(named("y", produced_by(ops.Attention)))
 def read_heads_in_place(build: Rewriter, y: Value) -> Value | Declined:
     node = node_of(y)

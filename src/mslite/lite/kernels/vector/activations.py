@@ -102,7 +102,7 @@ def _apply(opcode: int, x: Vec) -> Vec:
         return sigmoid(x)
     if opcode == Opcode.GeluTanh:
         inner = x * fma(x * x, 0.044715 * _TANH_GELU_SCALE, _TANH_GELU_SCALE)
-        return x * fma(tanh(inner), 0.5, 0.5)
+        return x * sigmoid(inner + inner)  # 1 + tanh(inner) would cancel below zero.
     return tanh(x)
 
 
