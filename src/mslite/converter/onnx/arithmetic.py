@@ -46,7 +46,8 @@ def _exp_minus_one(build: Builder, x: Value, alpha: float) -> Value:
 
 
 _SAME_NAME = "Add Sub Mul Div Equal Less And Or Xor Where Abs Floor Round Sqrt Exp Log Sin Cos Erf"
-_DIRECT = {name: name for name in f"{_SAME_NAME} Log1p Expm1 Asin Acos Atan Tanh Sigmoid HardSwish".split()} | {
+_SAME_NAME += " Log1p Expm1 Asin Acos Atan Tanh Sigmoid HardSwish"
+_DIRECT = {name: name for name in _SAME_NAME.split()} | {
     "LessOrEqual": "LessEqual",
     "BitwiseAnd": "And",
     "BitwiseOr": "Or",

@@ -1,6 +1,7 @@
 """The bodies of functions: a model's own, and those that define ONNX's composite operators."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import onnx
 from onnx import defs, helper
@@ -9,6 +10,8 @@ from mslite.converter.onnx.node import NodeError, domain_of
 from mslite.converter.onnx.structure import all_nodes
 from mslite.ir.graph import Value
 
+# The stubs of `defs.OpSchema` lack the members that give functions by opset.
+_Schema = Any
 FunctionKey = tuple[str, str, str]
 
 
@@ -25,7 +28,7 @@ def versions_of(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
     return {domain_of(entry.domain): entry.version for entry in ordered}
 
 
-def schema_of(node: onnx.NodeProto, opsets: Mapping[str, int]) -> defs.OpSchema | None:
+def schema_of(node: onnx.NodeProto, opsets: Mapping[str, int]) -> _Schema | None:
     domain = domain_of(node.domain)
     try:
         return defs.get_schema(node.op_type, opsets.get(domain, 0), domain)
@@ -33,13 +36,13 @@ def schema_of(node: onnx.NodeProto, opsets: Mapping[str, int]) -> defs.OpSchema 
         return None
 
 
-def composite_schema(node: onnx.NodeProto, opsets: Mapping[str, int]) -> defs.OpSchema | None:
+def composite_schema(node: onnx.NodeProto, opsets: Mapping[str, int]) -> _Schema | None:
     """The node's schema, if that defines it in terms of other operators."""
     schema = schema_of(node, opsets)
     return schema if schema and _body_versions(schema) else None
 
 
-def _body_versions(schema: defs.OpSchema) -> list[int]:
+def _body_versions(schema: _Schema) -> list[int]:
     return [*schema.function_opset_versions, *schema.context_dependent_function_opset_versions]
 
 
@@ -63,7 +66,7 @@ def schema_function(
             content = schema.get_function_with_opset_version(version)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, RuntimeError) as e:
         raise NodeError(str(e).partition("\n")[0]) from None
-    function = onnx.FunctionProto.FromString(content)
+    function: onnx.FunctionProto = onnx.FunctionProto.FromString(content)
     if not function.node:
         raise NodeError("ONNX does not define it for these attributes and inputs")
     defaults = (attribute.default_value for attribute in schema.attributes.values())

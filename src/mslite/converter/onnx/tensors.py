@@ -16,7 +16,7 @@ from mslite.ir.types import Array
 # A sparse tensor is stored densely, which may not turn a tiny file into a huge one.
 MAX_SPARSE_GROWTH = 1000
 MAX_SPARSE_EXTRA_BYTES = 1 << 20
-_DTYPES = {helper.np_dtype_to_tensor_dtype(dtype.numpy): dtype for dtype in DType}
+_DTYPES: dict[int, DType] = {helper.np_dtype_to_tensor_dtype(dtype.numpy): dtype for dtype in DType}
 # Integers of fewer bits are held in bytes, whose NumPy type remembers their range.
 NARROW_DTYPES = {
     code: np.dtype(dtype, metadata={"limits": limits})
