@@ -9,10 +9,13 @@ from support.models import normal, onnx_model
 import mslite
 
 SIZES = dict(zip("abcdeA", (2, 3, 4, 5, 0, 6), strict=True))
-EQUATIONS = ["ab,bc", "ab,cb->ca", "a,a", "a,b", "ab,ab->ab", "ab,ab->", "abc,acd->adb", "abc,dbc->da", "abcd,db->ca", "ab->a", "ab->", "bA", "aa", "aa->a", "aba->ba", "aaa->a", "abab->b", "aab,bcc->ac", "ab,bc,cd->ad", "ab,ab,ab->a", "a,b,ab->", ",a->a", "ab,cd->c", "ae,eb", "ea,ab", "abc,abd,cd->ba"]
+PAIRS = ["ab,bc", "ab,cb->ca", "a,a", "a,b", "ab,ab->ab", "ab,ab->", ",a->a", "ab,cd->c"]
+BATCHES = ["abc,acd->adb", "abc,dbc->da", "abcd,db->ca", "ae,eb", "ea,ab"]
+SINGLES = ["ab->a", "ab->", "bA", "aa", "aa->a", "aba->ba", "aaa->a", "abab->b"]
+CHAINS = ["aab,bcc->ac", "ab,bc,cd->ad", "ab,ab,ab->a", "a,b,ab->", "abc,abd,cd->ba"]
 
 
-@pytest.mark.parametrize("equation", EQUATIONS)
+@pytest.mark.parametrize("equation", PAIRS + BATCHES + SINGLES + CHAINS)
 def test_einsum(equation):
     terms = equation.partition("->")[0].split(",")
     arrays = [normal(*map(SIZES.get, term), seed=seed) for seed, term in enumerate(terms)]

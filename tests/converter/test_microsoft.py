@@ -5,7 +5,7 @@ import pytest
 from converter.checks import assert_same, check_against_onnxruntime, summary
 from converter.nodes import dynamic_model, run_node
 from kernels.machine import Constant
-from support.models import normal
+from support.models import normal, run_onnxruntime
 
 import mslite
 
@@ -82,6 +82,15 @@ def test_block_quantized_product(bits, has_zeros):
     operands = [normal(2, 5, 40), packed, weight(7, 3), zeros, None, weight(7)]
     graph = check("MatMulNBits", operands, K=40, N=7, bits=bits, block_size=16)
     assert summary(graph) == "MatMul+bias"
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize("has_zeros", [False, True])
+def test_block_quantized_embedding(bits, has_zeros):
+    packed = Constant(integers(256, 7, 6 * bits, dtype=np.uint8))
+    zeros = Constant(integers(256, 7, -(-3 * bits // 8), dtype=np.uint8)) if has_zeros else None
+    operands = [packed, np.int64([[0, 6, 7], [-7, -8, 2]]), weight(7, 3), zeros]
+    check("GatherBlockQuantized", operands, bits=bits, block_size=16)
 
 
 MASKS = [None, PADDING, np.int32([3, 5]), np.int32([4, 5, 1, 0]), integers(2, 2, 5, 5) | PADDING[0]]
@@ -172,6 +181,16 @@ def test_group_query_attention_writes_into_a_cache_with_room():
     for cache in operands[3:5]:
         cache[0, :, 2:] = cache[1, :, 4:] = 0
     check("GroupQueryAttention", operands, **GROUPED)
+
+
+def test_a_padded_first_prompt_matches_in_its_real_tokens():
+    operands = grouped_operands(2, 5, 0) + TABLES
+    operands[5] = np.int32([2, 4])
+    keywords = GROUPED | {"domain": "com.microsoft", "fixed_last": True, "do_rotary": 1}
+    found = run_node(operands, "GroupQueryAttention", **keywords)
+    expected = run_onnxruntime(*dynamic_model(operands, "GroupQueryAttention", **keywords))
+    real = np.arange(5) <= operands[5][:, None]
+    assert_same({"y": found["y0"][real]}, {"y": expected["y0"][real]})
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,8 @@
 from mslite._dtypes import DType
 from mslite.converter.lowering.einsum import einsum
 from mslite.converter.lowering.indexing import gather_nd, positions
-from mslite.converter.lowering.repetition import repeat
+from mslite.converter.lowering.loops import Capture, repeat
+from mslite.converter.lowering.terms import Term
 from mslite.converter.onnx.node import NodeError, OnnxNode, importer, normal_axis
 from mslite.ir import dims
 from mslite.ir import operators as ops
@@ -42,26 +43,18 @@ def determinant(build: Builder, node: OnnxNode) -> Value:
         raise NodeError("the matrices are not square")
     count, side = dims.product(x.shape[:-2]), x.shape[-1]
     matrices = build(ops.Reshape(), build.cast(x, DType.FLOAT64), build.sizes([count, side, side]))
-    ones = build(ops.Expand(), build.constant(1.0), build.sizes([count, 1, 1]))
-    _, product = repeat(build, side, _eliminate_column, [matrices, ones])
-    return build.cast(build.reshape(product, x.shape[:-2]), x.dtype)
+    _, pivots = repeat(build, side, [Term(build, matrices)], _eliminate_column, (count, 1, 1))
+    return pivots.reduce(ops.Reduction.PRODUCT, 0).reshape(*x.shape[:-2]).cast(x.dtype).value
 
 
-def _eliminate_column(build: Builder, step: Value, a: Value, product: Value) -> list[Value]:
-    """One step of Gaussian elimination with partial pivoting. Finished rows become zero."""
-
-    def at_step(x: Value, axis: int) -> Value:
-        return build(ops.Gather(axis=axis), x, build.reshape(step, (1,)))
-
-    rows = positions(build, a.shape[1], 1)
-    heights = build(ops.Where(), build(ops.Less(), rows, step), -1, build(ops.Abs(), at_step(a, 2)))
-    best = build(ops.ArgMax(axis=1), heights)
-    pivot_row = gather_nd(build, a, best, batch_axes=1)
-    pivot = at_step(pivot_row, 2)
-    signed = build(ops.Where(), build(ops.Equal(), best, step), pivot, build(ops.Mul(), pivot, -1))
-    a = build(ops.Where(), build(ops.Equal(), rows, best), at_step(a, 1), a)
+def _eliminate_column(step: Term, state: list[Term], _: Capture) -> tuple[list[Term], Term]:
+    """A step of Gaussian elimination, and its pivot: negated if it took a swap of rows."""
+    (a,), build, step = state, step.build, step.reshape(1)
+    rows = Term(build, positions(build, a.value.shape[1], 1))
+    best = abs(a.take(step, 2)).where(rows >= step, -1).apply(ops.ArgMax(axis=1))
+    pivot_row = Term(build, gather_nd(build, a.value, best.value, batch_axes=1))
+    pivot = pivot_row.take(step, 2)
+    a = a.take(step, 1).where(rows.apply(ops.Equal(), best), a)
     # Below a zero pivot lie only zeros, which any divisor leaves as they are.
-    divisor = build(ops.Where(), build(ops.Equal(), pivot, 0), 1, pivot)
-    removed = build(ops.Mul(), build(ops.Div(), at_step(a, 2), divisor), pivot_row)
-    a = build(ops.Where(), build(ops.Less(), step, rows), build(ops.Sub(), a, removed), 0)
-    return [a, build(ops.Mul(), product, signed)]
+    factors = a.take(step, 2) / pivot.where(abs(pivot) > 0, 1)
+    return [(a - factors * pivot_row).where(rows > step, 0)], pivot.where(best <= step, -pivot)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 from onnx import helper
 
 from mslite._dtypes import DType
@@ -14,7 +13,6 @@ from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Value
 from mslite.ir.operators import Reduction
-from mslite.ir.types import Array
 
 _BERT_EPSILON = 1e-12
 # The ONNX operators that can be fused, with the attributes that the fused node's numbers stand for.
@@ -105,7 +103,7 @@ def fused_matmul(build: Builder, node: OnnxNode) -> Value:
             order[-2:] = reversed(order[-2:])
         return build.transpose(x, order)
 
-    product = _apply(node, "MatMul", [arranged(node[0], "A"), arranged(node[1], "B")])
+    product = apply_plain(node, "MatMul", [arranged(node[0], "A"), arranged(node[1], "B")])
     return build(ops.Mul(), product, node.attribute("alpha", 1.0))
 
 
@@ -113,14 +111,14 @@ def fused_matmul(build: Builder, node: OnnxNode) -> Value:
 def fused_conv(build: Builder, node: OnnxNode) -> Value:
     y, name = plus(build, _as_plain(build, node, "Conv"), node.optional(3)), _activation(node)
     numbers = zip(_ACTIVATIONS.get(name, ()), node.attribute("activation_params", []), strict=True)
-    return _apply(node, name, [y], **dict(numbers))
+    return apply_plain(node, name, [y], **dict(numbers))
 
 
 @importer("com.microsoft.FusedGemm")
 def fused_gemm(build: Builder, node: OnnxNode) -> Value:
     name = _activation(node)
     given = {key: node.attribute(f"activation_{key}", None) for key in _ACTIVATIONS.get(name, ())}
-    return _apply(node, name, [_as_plain(build, node, "Gemm")], **given)
+    return apply_plain(node, name, [_as_plain(build, node, "Gemm")], **given)
 
 
 def _activation(node: OnnxNode) -> str:
@@ -133,49 +131,15 @@ def _activation(node: OnnxNode) -> str:
 def _as_plain(build: Builder, node: OnnxNode, op_type: str) -> Value:
     """The result of the default domain's operator, which shares the node's first inputs."""
     result = IMPORTERS[op_type](build, node)
-    return result if isinstance(result, Value) else result[0]
+    assert isinstance(result, Value), f"{op_type} has one result"
+    return result
 
 
-def _apply(node: OnnxNode, op_type: str, inputs: Sequence[Value], **attributes: float) -> Value:
+def apply_plain(
+    node: OnnxNode, op_type: str, inputs: Sequence[Value], **attributes: float
+) -> Value:
     """An operator of the default domain, on other values."""
     scope = Scope(node.scope.model, node.scope.build)
     scope.values.update((str(index), x) for index, x in enumerate(inputs))
     proto = helper.make_node(op_type, list(scope.values), ["y"], **attributes)  # type: ignore[arg-type]
     return _as_plain(scope.build, OnnxNode(proto, scope), op_type)
-
-
-@importer("com.microsoft.MatMulNBits")
-def matmul_n_bits(build: Builder, node: OnnxNode) -> Value:
-    """The weights are expanded to floats at conversion."""
-    node.ignore("accuracy_level")  # It permits less precision, and demands none.
-    depth, columns = node.attribute("K"), node.attribute("N")
-    bits, block = node.attribute("bits", 4), node.attribute("block_size")
-    if bits not in (2, 4, 8) or block < 1 or node.attribute("weight_prepacked", 0):
-        raise NodeError("only weights of 2, 4 or 8 bits in the portable layout are supported")
-    packed, scales, zeros, groups = (_stored(node, index) for index in range(1, 5))
-    if packed is None or scales is None or packed.dtype != np.uint8:
-        raise NodeError("the uint8 weights or their scales are missing")
-    blocks = -(-depth // block)
-    levels = _unpack(packed.reshape(columns, blocks * block * bits // 8), bits)[:, :depth]
-    groups = np.arange(depth) // block if groups is None else groups[:depth]
-    if zeros is None:
-        offsets = np.float32(2 ** (bits - 1))
-    else:
-        zeros = zeros.reshape(columns, -1)
-        offsets = (_unpack(zeros, bits) if zeros.dtype == np.uint8 else zeros)[:, groups]
-    weight = (levels.astype(np.float32) - offsets) * scales.reshape(columns, blocks)[:, groups]
-    product = _apply(node, "MatMul", [node[0], build.constant(weight.T, node[0].dtype)])
-    return plus(build, product, node.optional(5))
-
-
-def _stored(node: OnnxNode, index: int) -> Array | None:
-    value = node.optional(index)
-    if value and value.data is None:
-        raise NodeError(f"input {index} is computed at run time, which is not supported")
-    return value.data if value else None
-
-
-def _unpack(rows: Array, bits: int) -> Array:
-    """The fields of each byte, from its lowest bits up."""
-    fields = rows[:, :, None] >> np.arange(0, 8, bits, dtype=np.uint8) & (1 << bits) - 1
-    return np.reshape(fields, (len(rows), -1))

@@ -38,8 +38,9 @@ def _optional(node: OnnxNode, index: int) -> Term | None:
 
 def _refuse(node: OnnxNode, *inputs: int, **neutral: object) -> None:
     """Inputs that must be absent, and attributes that must have their neutral value."""
-    for index in filter(node.optional, inputs):
-        raise NodeError(f"input {index} is not supported")
+    for index in inputs:
+        if node.optional(index):
+            raise NodeError(f"input {index} is not supported")
     for name, value in neutral.items():
         if node.attribute(name, value) != value:
             raise NodeError(f"the attribute '{name}' is supported only as {value!r}")
@@ -130,7 +131,7 @@ def attention(build: Builder, node: OnnxNode) -> list[Value]:
 
 def _unpacked_heads(node: OnnxNode, heads: int) -> list[Term]:
     """Queries, keys and values, from any of MultiHeadAttention's layouts."""
-    parts = []
+    parts: list[Term] = []
     for x in filter(None, (_optional(node, index) for index in range(3))):
         if x.value.rank == 5:  # [batch, tokens, heads, parts, features]
             count = 2 if parts else 3

@@ -3,7 +3,8 @@
 from mslite._dtypes import DType
 from mslite.converter.lowering import indexing, suppression
 from mslite.converter.lowering.indexing import positions
-from mslite.converter.lowering.repetition import repeat
+from mslite.converter.lowering.loops import Capture, repeat
+from mslite.converter.lowering.terms import Term
 from mslite.converter.onnx.node import NodeError, OnnxNode, importer, normal_axis
 from mslite.ir import dims
 from mslite.ir import operators as ops
@@ -77,13 +78,14 @@ def _order_rows(build: Builder, rows: Value) -> Value:
     length, width = rows.shape
     if width == 1:
         return _arg_sort(build, build.reshape(rows, (length,)))
-    (order,) = repeat(build, width, _order_by_column, [positions(build, length)], [rows])
-    return order
 
+    def by_column(turn: Term, state: list[Term], capture: Capture) -> tuple[list[Term], Term]:
+        (order,) = state
+        keys = capture(Term(build, rows)).take(-1 - turn, 1).take(order)
+        return [order.take(Term(keys.build, _arg_sort(keys.build, keys.value)))], turn
 
-def _order_by_column(build: Builder, turn: Value, order: Value, rows: Value) -> list[Value]:
-    column = _take(build, rows, build(ops.Sub(), -1, turn), 1)
-    return [_take(build, order, _arg_sort(build, _take(build, column, order)))]
+    (order,), _ = repeat(build, width, [Term(build, positions(build, length))], by_column, ())
+    return order.value
 
 
 def _differs_from_previous(build: Builder, rows: Value) -> Value:

@@ -34,7 +34,7 @@ class ArgSort(Operator, opcode=25):
             order = x.shape[-1] - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1]
         else:
             order = np.argsort(x, kind="stable")
-        return order[..., : count.item()].astype(np.int64)
+        return np.asarray(order[..., : count.item()], np.int64)
 
 
 class Suppress(Operator, opcode=26):

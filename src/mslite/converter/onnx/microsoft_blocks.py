@@ -1,0 +1,71 @@
+"""ONNX Runtime's block-quantized weights, which are expanded to floats at conversion."""
+
+import numpy as np
+
+from mslite.converter.onnx.microsoft import apply_plain, plus
+from mslite.converter.onnx.node import NodeError, OnnxNode, importer
+from mslite.ir import operators as ops
+from mslite.ir.builder import Builder
+from mslite.ir.graph import Value
+from mslite.ir.types import Array
+
+
+@importer("com.microsoft.MatMulNBits")
+def matmul_n_bits(build: Builder, node: OnnxNode) -> Value:
+    node.ignore("accuracy_level")  # It permits less precision, and demands none.
+    if node.attribute("weight_prepacked", 0):
+        raise NodeError("weights in a GPU's own layout are not supported")
+    depth, columns = node.attribute("K"), node.attribute("N")
+    levels = _levels(node, 1, columns)
+    if not 0 <= depth <= levels.shape[1]:
+        raise NodeError(f"the weights do not hold {depth} rows")
+    groups = _stored(node, 4) if node.optional(4) else None
+    blocks = np.arange(depth) // node.attribute("block_size") if groups is None else groups[:depth]
+    weight = build.constant(_dequantize(node, levels[:, :depth], blocks).T, node[0].dtype)
+    return plus(build, apply_plain(node, "MatMul", [node[0], weight]), node.optional(5))
+
+
+@importer("com.microsoft.GatherBlockQuantized")
+def gather_block_quantized(build: Builder, node: OnnxNode) -> Value:
+    """An index out of range gives zeros."""
+    axes = node.attribute("gather_axis", 0), node.attribute("quantize_axis", 1)
+    if node[0].rank != 2 or axes not in ((0, 1), (0, -1)):
+        raise NodeError("only a matrix whose rows are quantized is supported")
+    rows = len(_stored(node, 0))
+    levels, indices = _levels(node, 0, rows), node[1]
+    blocks = np.arange(levels.shape[1]) // node.attribute("block_size", 128)
+    table = build.constant(_dequantize(node, levels, blocks), node[2].dtype)
+    nearest = build(ops.Min(), build(ops.Max(), indices, -rows), rows - 1)
+    inside = build.reshape(build(ops.Equal(), indices, nearest), (*indices.shape, 1))
+    return build(ops.Where(), inside, build(ops.Gather(axis=0), table, nearest), 0)
+
+
+def _stored(node: OnnxNode, index: int) -> Array:
+    data = node[index].data
+    if data is None:
+        raise NodeError(f"input {index} is computed at run time, which is not supported")
+    return data
+
+
+def _levels(node: OnnxNode, index: int, rows: int) -> Array:
+    """[rows, any]: the fields of an input's bytes, each from its lowest bits up."""
+    packed, bits = _stored(node, index), node.attribute("bits", 4)
+    if bits not in (2, 4, 8) or packed.dtype != np.uint8 or not packed.size:
+        raise NodeError("only fields of 2, 4 or 8 bits in a uint8 tensor are supported")
+    fields = packed.reshape(-1, 1) >> np.arange(0, 8, bits, dtype=np.uint8) & (1 << bits) - 1
+    return np.reshape(fields, (rows, -1))
+
+
+def _dequantize(node: OnnxNode, levels: Array, blocks: Array) -> Array:
+    """`blocks` says which scale and zero point belong to each column."""
+    rows, given = len(levels), node.optional(3)
+    if node.attribute("block_size", 128) < 1:
+        raise NodeError("the block size is not positive")
+    if given is None:
+        zeros = 2 ** (node.attribute("bits", 4) - 1)
+    elif given.dtype.is_float:
+        zeros = _stored(node, 3).reshape(rows, -1)[:, blocks]
+    else:
+        zeros = _levels(node, 3, rows)[:, blocks]
+    scales = _stored(node, 2).reshape(rows, -1)[:, blocks]
+    return np.multiply(levels.astype(np.float32) - zeros, scales)
