@@ -71,6 +71,21 @@ def test_a_wrong_export_fails_the_check(torch):
         mslite.convert(net, example_inputs=torch.ones(2))
 
 
+@pytest.mark.filterwarnings("ignore:Converting a tensor to a Python")
+def test_a_size_that_the_tracer_fixed_fails_the_check(torch, monkeypatch):
+    monkeypatch.setattr("mslite.converter.pytorch._has_newer_exporter", lambda: False)
+    net = module_of(torch, lambda self, x: x / int(x.shape[0]))
+    with pytest.raises(mslite.CheckError, match="when the dynamic sizes are doubled"):
+        mslite.convert(net, example_inputs=torch.ones(2), input_shape={"x": [-1]})
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_torchscript_converts(torch):
+    net = torch.jit.script(torch.nn.ReLU())
+    interpreter = Interpreter(mslite.convert(net, example_inputs=torch.ones(2)))
+    assert interpreter.run({"input": np.float32([-1, 2])})["output_0"].tolist() == [0, 2]
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -39,8 +39,8 @@ def convert(
     """
     shapes = {} if input_shape is None else input_shape
     if is_module(model):
-        call = ExampleCall(model, example_inputs)
-        converted, verdict = _convert_module(call, shapes, verify, state)
+        call = ExampleCall(model, example_inputs, _checked_shapes(shapes))
+        converted, verdict = _convert_module(call, verify, state)
     elif example_inputs is not None:
         raise Error("example_inputs is only for a torch.nn.Module")
     else:
@@ -71,12 +71,11 @@ def convert_and_report(
 
 def _convert_module(
     call: ExampleCall,
-    shapes: Mapping[str, Sequence[int]],
     verify: bool,
     state: Mapping[str, str] | None,
 ) -> tuple[Model, Verdict]:
     with tempfile.TemporaryDirectory(prefix="mslite-") as folder:
-        path = call.export(Path(folder), _checked_shapes(shapes))
+        path = call.export(Path(folder))
         model, verdict = convert_and_report(path, {}, verify, state)
     if verify:
         call.check(model)

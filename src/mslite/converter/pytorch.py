@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -17,7 +17,10 @@ from mslite.errors import CheckError, Error
 from mslite.ir.types import Array
 from mslite.lite import Interpreter, Model
 
+Tensors: TypeAlias = dict[str, Any]
+
 _OPSET = 18
+_INSTALL = "pip install onnxscript, which lets torch use its newer exporter"
 # Of the largest output. Two runtimes round differently in every layer.
 _TOLERANCE, _FLOAT16_TOLERANCE = 1e-3, 2e-2
 
@@ -30,7 +33,7 @@ def is_module(model: object) -> bool:
 class ExampleCall:
     """A module with arguments. Their tensors become inputs, and the rest stays as it is."""
 
-    def __init__(self, module: Any, example_inputs: Any) -> None:
+    def __init__(self, module: Any, example_inputs: Any, shapes: Shapes) -> None:
         if example_inputs is None:
             raise Error("a torch.nn.Module is traced on an example", "pass example_inputs")
         self._module = module
@@ -40,54 +43,73 @@ class ExampleCall:
             example_inputs = dict(zip(_parameter_names(module, len(listed)), listed, strict=True))
         self._arguments = _map_tensors(example_inputs, "", lambda name, tensor: tensor)
         self._inputs = _tensors_in(self._arguments)
-
-    def export(self, folder: Path, shapes: Shapes) -> Path:
-        """Weights past protobuf's 2 GB go to more files in `folder`."""
         check_input_names(shapes, self._inputs)
         for name, x in self._inputs.items():
             input_shape(name, x.shape, shapes)  # A size that is given must be the example's.
-        dynamic = {
+        self._dynamic = {
             name: [axis for axis, size in enumerate(shapes.get(name, ())) if size < 0]
             for name in self._inputs
         }
-        outputs, path = list(self._expected()), folder / "module.onnx"
+
+    def export(self, folder: Path) -> Path:
+        """Weights past protobuf's 2 GB go to more files in `folder`."""
+        outputs, path = list(self._expected(self._inputs)), folder / "module.onnx"
         failures = []
-        for options in _exporters(dynamic):
+        for options in _exporters(self._dynamic):
             try:
                 self._export(path, outputs, options)
                 return path
             except Exception as error:  # The exporters have no common class of errors.
                 failures.append(error)
-        remedy = "pip install onnxscript, which torch's newer exporter needs"
         raise Error(
-            f"torch cannot export the module: {failures[-1]}",
-            remedy if len(failures) == 1 else None,
-        ) from failures[-1]
+            f"torch cannot export the module: {failures[0]}",
+            None if _has_newer_exporter() else _INSTALL,
+        ) from failures[0]
 
     def check(self, model: Model) -> None:
         """The conversion's own check starts from the exported file, so it misses a wrong export."""
-        with Interpreter(model) as interpreter:
-            # The exporter drops the inputs that no output needs.
-            names = [port.name for port in interpreter.inputs]
-            interpreter.reset({p.name: _array(self._inputs[p.name]) for p in interpreter._states})
-            found = interpreter.run({name: _array(self._inputs[name]) for name in names})
-        for name, expected in self._expected().items():
-            if name not in found:  # It feeds a state.
+        remedy = "look for code in forward that torch's ONNX export cannot trace"
+        self._compare(model, self._inputs, "on the example inputs", remedy)
+        if not any(self._dynamic.values()):
+            return
+        # The tracer can turn a size into a constant, which only another size shows.
+        doubled = {
+            name: x.repeat([1 + (axis in self._dynamic[name]) for axis in range(x.ndim)])
+            for name, x in self._inputs.items()
+        }
+        try:
+            self._expected(doubled)
+        except Error:
+            return  # The module itself does not take these sizes.
+        remedy = f"keep fewer axes dynamic{'' if _has_newer_exporter() else f', or {_INSTALL}'}"
+        self._compare(model, doubled, "when the dynamic sizes are doubled", remedy)
+
+    def _compare(self, model: Model, inputs: Tensors, when: str, remedy: str) -> None:
+        try:
+            with Interpreter(model) as interpreter:
+                # The exporter drops the inputs that no output needs.
+                interpreter.reset({p.name: _array(inputs[p.name]) for p in interpreter._states})
+                found = interpreter.run(
+                    {p.name: _array(inputs[p.name]) for p in interpreter.inputs}
+                )
+        except Error as error:
+            cause = str(error).partition("\n")[0]
+            raise CheckError(f"the exported module fails {when}: {cause}", remedy) from None
+        for name, expected in self._expected(inputs).items():
+            # An output that feeds a state is hidden, and rounding may move an index anywhere.
+            if name not in found or expected.dtype.kind != "f":
                 continue
-            error = relative_error(found[name], expected)
+            distance = relative_error(found[name], expected)
             allowed = _FLOAT16_TOLERANCE if expected.dtype == np.float16 else _TOLERANCE
-            # Rounding may move an index anywhere, and a random output differs from itself.
-            if error > allowed and expected.dtype.kind == "f" and self._repeats(name, expected):
+            # A random output differs even from itself.
+            if distance > allowed and np.array_equal(self._expected(inputs)[name], expected, True):
                 raise CheckError(
-                    f"output '{name}' differs from the module's by {error:.2g} of its largest "
-                    "value on the example inputs",
-                    "look for code in forward that torch's ONNX export cannot trace",
+                    f"output '{name}' differs from the module's by {distance:.2g} of its largest "
+                    f"value {when}",
+                    remedy,
                 )
 
-    def _repeats(self, name: str, expected: Array) -> bool:
-        return np.array_equal(self._expected()[name], expected, equal_nan=True)
-
-    def _forward(self, *tensors: Any) -> dict[str, Any]:
+    def _forward(self, *tensors: Any) -> Tensors:
         remaining = (x.clone() for x in tensors)  # `forward` may write to its arguments.
         arguments = _map_tensors(self._arguments, "", lambda name, example: next(remaining))
         result = (
@@ -104,10 +126,10 @@ class ExampleCall:
             f"output_{name}" if name in self._inputs else name: y for name, y in outputs.items()
         }
 
-    def _expected(self) -> dict[str, Array]:
+    def _expected(self, inputs: Tensors) -> dict[str, Array]:
         try:
             with _evaluating(self._module):
-                outputs = self._forward(*self._inputs.values())
+                outputs = self._forward(*inputs.values())
             arrays = {name: _array(y) for name, y in outputs.items()}
         except Exception as error:
             raise Error(f"the module fails on the example inputs: {error}") from error
@@ -127,7 +149,8 @@ class ExampleCall:
             warnings.simplefilter("ignore", DeprecationWarning)
             warnings.simplefilter("ignore", FutureWarning)
             torch.onnx.export(
-                flat,
+                # TorchScript is a graph already, and cannot be traced again.
+                self._module if isinstance(self._module, torch.jit.ScriptModule) else flat,
                 tuple(x.detach() for x in self._inputs.values()),
                 str(path),
                 input_names=list(self._inputs),
@@ -138,15 +161,22 @@ class ExampleCall:
             )
 
 
-def _exporters(dynamic: dict[str, list[int]]) -> Iterator[dict[str, Any]]:
-    """The options of each exporter to try. The tracer is quicker, and needs nothing but torch."""
+def _has_newer_exporter() -> bool:
+    return importlib.util.find_spec("onnxscript") is not None
+
+
+def _exporters(dynamic: dict[str, list[int]]) -> list[dict[str, Any]]:
+    """The options of each exporter, in the order to try them."""
     import torch
 
     named = {name: {axis: f"{name}_{axis}" for axis in axes} for name, axes in dynamic.items()}
-    yield {"dynamo": False, "dynamic_axes": named}
-    if importlib.util.find_spec("onnxscript"):
-        marked = tuple(dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for axes in dynamic.values())
-        yield {"dynamo": True, "dynamic_shapes": (marked,)}
+    tracer = {"dynamo": False, "dynamic_axes": named}
+    if not _has_newer_exporter():
+        return [tracer]
+    marked = tuple(dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for axes in dynamic.values())
+    newer = {"dynamo": True, "dynamic_shapes": (marked,)}
+    # The tracer is much quicker, but less reliable with dynamic sizes.
+    return [newer, tracer] if any(dynamic.values()) else [tracer, newer]
 
 
 @contextmanager
@@ -168,11 +198,11 @@ def _evaluating(module: Any) -> Iterator[None]:
 
 
 def _parameter_names(module: Any, count: int) -> list[str]:
-    try:
-        parameters = list(inspect.signature(module.forward).parameters.values())
-    except (TypeError, ValueError):  # TorchScript's methods have no signature.
-        parameters = []
-    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    if hasattr(module.forward, "schema"):  # TorchScript's methods have this, and no signature.
+        names = [argument.name for argument in module.forward.schema.arguments[1:]]
+    else:
+        parameters = inspect.signature(module.forward).parameters.values()
+        names = [p.name for p in parameters if p.kind < p.VAR_POSITIONAL]
     return names[:count] + [f"input_{index}" for index in range(len(names), count)]
 
 
@@ -193,8 +223,8 @@ def _map_tensors(item: Any, name: str, function: Callable[[str, Any], Any]) -> A
     return function(name, item) if isinstance(item, torch.Tensor) else item
 
 
-def _tensors_in(item: Any, name: str = "") -> dict[str, Any]:
-    found: dict[str, Any] = {}
+def _tensors_in(item: Any, name: str = "") -> Tensors:
+    found: Tensors = {}
     _map_tensors(item, name, found.setdefault)
     return found
 
