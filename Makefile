@@ -34,5 +34,7 @@ test: lint
 bench: setup
 	$(BIN)/python benchmarks/latency.py $(ZOO)
 
+# By way of build/, because flatc also empties the __init__.py beside its output.
 schema:
-	flatc --python --gen-object-api --gen-onefile -o src/mslite/ir/file src/mslite/ir/file/schema.fbs
+	flatc --python --gen-object-api --gen-onefile -o build/schema src/mslite/ir/file/schema.fbs
+	cp build/schema/schema_generated.py src/mslite/ir/file/
