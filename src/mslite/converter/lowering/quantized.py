@@ -73,8 +73,30 @@ def quantize(
     return saturate(build, build(ops.Div(), build.cast(x, scale.dtype), scale), zero, limits)
 
 
+def _before_narrowing(q: Value) -> Value:
+    """The floats that `saturate` made `q` from, if it did: they hold the same numbers.
+
+    Quantizing and dequantizing then fuse into one program, which stays on the vector kernel.
+    """
+    nodes, x = [], q
+    for expected in ops.Cast, ops.Min, ops.Max, ops.Add, ops.Round:
+        if not (x.producer and isinstance(x.producer.op, expected)):
+            return q
+        nodes.append(x.producer)
+        x = x.producer.operands[0]
+    whole, (high, low, zero) = nodes[0].operands[0], (node.operands[1] for node in nodes[1:4])
+    widening = zero.producer
+    is_whole = (
+        widening and isinstance(widening.op, ops.Cast) and widening.operands[0].dtype.is_integer
+    )
+    if not (is_whole and q.dtype.is_integer) or low.data is None or high.data is None:
+        return q
+    bounds, (least, most) = np.append(low.data, high.data), limits_of(q.dtype)
+    return whole if (bounds == np.clip(np.rint(bounds), least, most)).all() else q
+
+
 def dequantize(build: Builder, q: Value, scale: Value, zero: Value | None) -> Value:
-    steps = build.cast(q, scale.dtype)
+    steps = build.cast(_before_narrowing(q), scale.dtype)
     if zero is not None:
         steps = build(ops.Sub(), steps, build.cast(zero, scale.dtype))
     return build(ops.Mul(), steps, scale)
@@ -151,9 +173,10 @@ def softmax(build: Builder, q: Value, scale: float, to: Grid) -> Value:
 
 
 def covering_grid(build: Builder, x: Value, axes: Sequence[int]) -> tuple[Value, Value]:
-    """The scale and the uint8 zero point that just cover 0 and the elements along `axes`."""
+    """The scale and zero point, both floats, of a uint8 grid over 0 and `x` along `axes`."""
     low = build(ops.Min(), build.reduce(x, ops.Reduction.MIN, axes), 0)
     high = build(ops.Max(), build.reduce(x, ops.Reduction.MAX, axes), 0)
     scale = build(ops.Div(), build(ops.Sub(), high, low), 255)
     scale = build(ops.Where(), build(ops.Less(), 0, scale), scale, 1)
-    return scale, quantize(build, build(ops.Abs(), low), scale, build.constant(0, DType.UINT8))
+    zero = build(ops.Round(), build(ops.Div(), build(ops.Abs(), low), scale))
+    return scale, build(ops.Min(), zero, 255)

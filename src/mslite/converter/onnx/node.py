@@ -1,5 +1,6 @@
 """An ONNX node as its importer sees it, and the table of importers."""
 
+import copy
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -54,6 +55,12 @@ class OnnxNode:
         self.inputs = [held if isinstance(held, Value) else None for held in self._held]
         self._attributes = {attribute.name: attribute for attribute in proto.attribute}
         self.unread = set(self._attributes)
+
+    def recast(self, op_type: str, x: Value) -> "OnnxNode":
+        """Another operator on one input. Reading its attributes counts as reading this node's."""
+        other = copy.copy(self)
+        other.op_type, other._held, other.inputs = op_type, [x], [x]
+        return other
 
     def __getitem__(self, index: int) -> Value:
         value = self.optional(index)

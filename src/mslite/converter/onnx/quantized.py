@@ -1,5 +1,7 @@
 """ONNX's conversions to and from quantized tensors, and ONNX Runtime's layers between them."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from onnx import TensorProto
 
@@ -50,7 +52,8 @@ def quantize_linear(build: Builder, node: OnnxNode) -> Value:
     scale = build.cast(scale, real if real.is_float else DType.FLOAT64)
     if not zero.dtype.is_integer:
         raise NodeError(f"it cannot quantize to {zero.dtype}")
-    limits = None if zero.data is None else (zero.data.dtype.metadata or {}).get("limits")
+    metadata = None if zero.data is None else zero.data.dtype.metadata
+    limits = metadata["limits"] if metadata else None
     scale, zero = _lined_up(build, node, scale), _lined_up(build, node, zero)
     return quantized.quantize(build, node[0], scale, zero, limits)
 
@@ -68,6 +71,7 @@ def dequantize_linear(build: Builder, node: OnnxNode) -> Value:
 def dynamic_quantize_linear(build: Builder, node: OnnxNode) -> list[Value]:
     x = node[0]
     scale, zero = (build.reshape(p, ()) for p in quantized.covering_grid(build, x, range(x.rank)))
+    zero = build.cast(zero, DType.UINT8)
     return [quantized.quantize(build, x, scale, zero), scale, zero]
 
 
@@ -96,11 +100,11 @@ def _stored(build: Builder, node: OnnxNode, y: Value, scale_index: int, dtype: D
 
 def _as_float_node(build: Builder, node: OnnxNode, x: Value) -> Value:
     """What the operator without "QLinear" in its name gives for `x`."""
-    name, inputs = node.op_type, node.inputs
-    node.op_type, node.inputs = name.removeprefix("QLinear"), [x]
-    y = IMPORTERS[node.op_type](build, node)
-    node.op_type, node.inputs = name, inputs
-    return y if isinstance(y, Value) else y[0]
+    name = node.op_type.removeprefix("QLinear")
+    y = IMPORTERS[name](build, node.recast(name, x))
+    first = y[0] if isinstance(y, Sequence) else y
+    assert isinstance(first, Value)
+    return first
 
 
 @importer("com.microsoft.QLinearSigmoid", "com.microsoft.QLinearLeakyRelu")

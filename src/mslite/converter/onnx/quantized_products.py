@@ -133,6 +133,7 @@ def matmul_integer_to_float(build: Builder, node: OnnxNode) -> Value:
 @importer("com.microsoft.DynamicQuantizeMatMul")
 def dynamic_quantize_matmul(build: Builder, node: OnnxNode) -> Value:
     scale, zero = quantized.covering_grid(build, node[0], range(node[0].rank))
+    zero = build.cast(zero, DType.UINT8)
     a = quantized.quantize(build, node[0], scale, zero)
     sums = _matmul(build, a, node[1], zero, node.optional(3))
     return _with_bias(build, _scaled(build, sums, scale, node[2]), node.optional(4))

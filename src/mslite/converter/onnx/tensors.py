@@ -3,6 +3,7 @@
 import math
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -18,7 +19,7 @@ MAX_SPARSE_GROWTH = 1000
 MAX_SPARSE_EXTRA_BYTES = 1 << 20
 _DTYPES: dict[int, DType] = {helper.np_dtype_to_tensor_dtype(dtype.numpy): dtype for dtype in DType}
 # Integers of fewer bits are held in bytes, whose NumPy type remembers their range.
-NARROW_DTYPES = {
+NARROW_DTYPES: dict[int, np.dtype[Any]] = {
     code: np.dtype(dtype, metadata={"limits": limits})
     for code, dtype, limits in (
         (TensorProto.INT4, np.int8, (-8, 7)),

@@ -39,7 +39,7 @@ def as_hybrid_sees(node: TfliteNode, x: Value, first_axis: int) -> Value:
         return x
     build = node.build
     scale, zero = quantized.covering_grid(build, x, range(first_axis, x.rank))
-    step, low = Term(build, scale), -Term(build, zero).cast(x.dtype)
+    step, low = Term(build, scale), -Term(build, zero)
     return ((Term(build, x) / step).apply(ops.Round()).clip(low, low + 255) * step).value
 
 
@@ -79,7 +79,8 @@ def conv(build: Builder, node: TfliteNode) -> Value:
             groups = weight.shape[0] // node.options["depth_multiplier"]
         else:
             groups = 1
-    window = window_of(node.options) | {"groups": groups}
+    window = window_of(node.options)
+    window["groups"] = groups
     if is_integer:
         return _integer_product(build, node, ops.IntegerConv(**window), x, weight)
     # LiteRT runs a pointwise convolution as a matrix product, in which each pixel has its range.
@@ -149,4 +150,5 @@ def local_response_normalization(build: Builder, node: TfliteNode) -> Value:
     )
     squares = (x * x).reshape(x.value.type.size // channels, channels, 1)
     base = squares.apply(mean).reshape(*pixels, channels) * (cells * options["alpha"])
-    return (x * (base + options["bias"]).apply(ops.Pow(), -options["beta"])).value
+    gain: Term = (base + options["bias"]).apply(ops.Pow(), -options["beta"])
+    return (x * gain).value

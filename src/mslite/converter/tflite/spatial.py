@@ -27,7 +27,8 @@ from mslite.ir.graph import Value
 
 
 def _pool(node: TfliteNode, x: Term, kind: ops.Reduction) -> Term:
-    window = window_of(node.options) | {"kernel": _kernel(node)}
+    window = window_of(node.options)
+    window["kernel"] = _kernel(node)
     op = ops.MaxPool(**window) if kind == ops.Reduction.MAX else ops.AveragePool(**window)
     y = x.apply(op)
     return x.reduce(kind, 1, 2) if _is_global(node, x.value, y.value) else y
@@ -49,8 +50,8 @@ def _integer_mean(build: Builder, node: TfliteNode, q: Value, channels: int) -> 
         return Term(build, build(ops.IntegerConv(groups=groups, **window), x, ones))
 
     one, window = build.constant(1, DType.INT8), window_of(node.options)
-    shape = _pool(node, Term(build, q).cast(DType.FLOAT32), ops.Reduction.MEAN).value
-    if _is_global(node, q, shape):
+    pooled = _pool(node, Term(build, q).cast(DType.FLOAT32), ops.Reduction.MEAN).value
+    if _is_global(node, q, pooled):
         sums = Term(build, q).cast(DType.INT32).reduce(ops.Reduction.SUM, 1, 2)
         counts = sums.like(np.prod(_kernel(node)).item())
     else:

@@ -99,7 +99,7 @@ class Tensor:
             at_top = self._content[:, None] << np.arange(8 - bits, -1, -bits, dtype=np.uint8)
             return np.ravel(at_top.view(self.dtype.numpy) >> (8 - bits))
         if self.type_name == "BFLOAT16":
-            return np.left_shift(self._content.view("<u2"), 16, dtype=np.uint32).view(np.float32)
+            return np.asarray(self._content.view("<u2").astype(np.uint32) << 16).view(np.float32)
         stored_dtype = np.uint8 if self.dtype == DType.BOOL else self.dtype.numpy
         return self._content.view(stored_dtype).astype(self.computed_dtype.numpy)
 
