@@ -31,7 +31,7 @@ def spread(x, weight, bias, groups, strides, dilations, starts, lengths):
 
 @pytest.mark.parametrize("seed", range(48))
 def test_transposed_convolution(seed):
-    random, rank, groups = np.random.default_rng(seed), seed % 3 + 1, seed % 2 + 1
+    random, rank, groups = np.random.default_rng(seed), seed % 3 + 1, [1, 2, 4, 4, 1][seed % 5]
     sizes, kernel, strides, dilations = random.integers(
         [[3], [1], [1], [1]], [[5], [5], [4], [4]], (4, rank)
     )
@@ -46,11 +46,12 @@ def test_transposed_convolution(seed):
         lengths = full + random.integers(-2, 3, rank) if is_given else sizes * strides
         starts = ((full - lengths).clip(0) + (way != "SAME_UPPER")) // 2
         attributes = {"output_shape": lengths} if is_given else {"auto_pad": way}
-    x, weight, bias = normal(2, 4, *sizes), normal(4, 3, *kernel), normal(3 * groups)
+    filters = 1 if seed % 5 > 2 else 3
+    x, weight, bias = normal(2, 4, *sizes), normal(4, filters, *kernel), normal(filters * groups)
     model, inputs = one_node(
         "ConvTranspose",
         {"x": x, "w": weight, "b": bias},
-        constants="wb" if seed % 5 else "",
+        constants="wb" if seed % 7 else "",
         dynamic={"x": [0, 2, 3, 4]} if seed % 4 < 2 else None,
         group=groups,
         strides=strides,

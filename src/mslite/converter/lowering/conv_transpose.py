@@ -87,18 +87,21 @@ def conv_transpose(
             ops.Pad(), x, build.sizes([0] * x.rank + [0, *after, 0]), build.constant(0, x.dtype)
         )
         after = [0] * len(axes)
+    # Depthwise, it stays so if each phase gets a copy of the channels, which is far faster than
+    # groups of one input and a few filters.
+    is_depthwise = weight.shape[0] == groups > 1 and weight.shape[-1] == 1
+    if is_depthwise:
+        x = _repeated(build, x, 1, math.prod(strides))
     op = ops.Conv(
         strides=(1,) * len(axes),
         dilations=tuple(axis.spacing for axis in axes),
         pads=(*before, *(amount for amount in after if isinstance(amount, int))),
-        groups=groups,
+        groups=groups * math.prod(strides) if is_depthwise else groups,
     )
-    if bias:
-        by_group = build.reshape(bias, (groups, 1, weight.shape[-1]))
-        bias = build(ops.Expand(), by_group, build.sizes([1, math.prod(strides), 1]))
-        bias = build.reshape(bias, (bias.type.size,))
-    phases = build(op, x, _phase_weights(build, weight, axes, groups), bias)
-    y = _interleave(build, phases, strides, groups)
+    blocks = 1 if is_depthwise else groups  # Each block of filters holds every phase.
+    bias = bias and _repeated(build, bias, blocks, math.prod(strides))
+    phases = build(op, x, _phase_weights(build, weight, axes, groups, is_depthwise), bias)
+    y = _interleave(build, phases, strides, blocks)
     if tuple(lengths) == y.shape[1:-1]:
         return y
     stops = [offset + length for offset, length in zip(offsets, lengths, strict=True)]
@@ -134,8 +137,18 @@ def _checked_axes(
     return axes
 
 
-def _phase_weights(build: Builder, weight: Value, axes: list[_Axis], groups: int) -> Value:
-    """Weights [group * phase * filter, *taps, channels / groups]."""
+def _repeated(build: Builder, x: Value, blocks: int, times: int) -> Value:
+    """`x` with each of some equal blocks of its last axis repeated."""
+    *outer, width = x.shape
+    y = build.reshape(x, (*outer, blocks, 1, width // blocks))
+    y = build(ops.Expand(), y, build.sizes([times, 1]))
+    return build.reshape(y, (*outer, width * times))
+
+
+def _phase_weights(
+    build: Builder, weight: Value, axes: list[_Axis], groups: int, is_phase_first: bool
+) -> Value:
+    """Weights [group * phase * filter, *taps, channels / groups], or with the phase first."""
     window, taps = [axis.cells for axis in axes], [axis.taps for axis in axes]
     cells, rank = math.prod(window), len(axes)
     # Index -1 of each axis finds the padding, which names the zero that follows the real cells.
@@ -148,7 +161,8 @@ def _phase_weights(build: Builder, weight: Value, axes: list[_Axis], groups: int
     depth, filters = weight.shape[0] // groups, weight.shape[-1]
     y = build.reshape(weight, (groups, depth, cells, filters))
     y = build(ops.Pad(), y, build.sizes([0] * 6 + [1, 0]), build.constant(0, weight.dtype))
-    y = build.transpose(build(ops.Gather(axis=2), y, build.constant(table)), (0, 2, 4, 3, 1))
+    y = build(ops.Gather(axis=2), y, build.constant(table))
+    y = build.transpose(y, (2, 0, 4, 3, 1) if is_phase_first else (0, 2, 4, 3, 1))
     y = build.reshape(y, (groups * len(table) * filters, *taps, depth))
     # The passes would not fold this: it makes a large constant larger.
     return build.constant(_evaluated(y)) if _is_rearranged_constant(y) else y
