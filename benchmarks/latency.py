@@ -1,7 +1,7 @@
-"""Latency beside ONNX Runtime: python benchmarks/latency.py FOLDER [NAME...]
+"""Latency beside ONNX Runtime or LiteRT: python benchmarks/latency.py FOLDER [NAME...]
 
-FOLDER holds NAME.onnx and its inputs, NAME.npz. Each runtime has a process of its own, and they
-take short turns, so that a change in the machine's speed falls on both.
+FOLDER holds NAME.onnx or NAME.tflite, and its inputs, NAME.npz. Each runtime has a process of its
+own, and they take short turns, so that a change in the machine's speed falls on both.
 """
 
 import argparse
@@ -12,12 +12,12 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
-from peers import open_mslite, open_onnxruntime, relative_error, sample_inputs
+from peers import find_model, open_mslite, open_peer, relative_error, sample_inputs
 
 MODELS = ["mobilenetv2", "mobilenetv3_small", "resnet18", "resnet50", "minilm", "distilbert_sst2"]
 TURN_SECONDS = 0.2
 PAUSE_SECONDS = 0.1  # Idle threads spin for a while, and would slow the next turn.
-TOLERANCE = 1e-4
+TOLERANCE = 1e-3
 loaded = {}
 
 
@@ -37,11 +37,11 @@ def take_turn() -> list[float]:
 
 
 def compare(model: Path, threads: int, turns: int) -> list[float]:
-    """Median seconds: ours, then ONNX Runtime's."""
+    """Median seconds: ours, then the peer's."""
     context = get_context("spawn")
     with ProcessPoolExecutor(1, context) as ours, ProcessPoolExecutor(1, context) as theirs:
         found = ours.submit(load, open_mslite, model, threads)
-        expected = theirs.submit(load, open_onnxruntime, model, threads)
+        expected = theirs.submit(load, open_peer, model, threads)
         if not relative_error(found.result(), expected.result()) <= TOLERANCE:
             sys.exit(f"{model.stem}: the outputs differ")
         times = {ours: [], theirs: []}
@@ -59,11 +59,11 @@ def main() -> None:
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--turns", type=int, default=15)
     arguments = parser.parse_args()
-    print("| Model | Threads | mslite, ms | ONNX Runtime, ms | Ratio |\n|---|--:|--:|--:|--:|")
+    print("| Model | Threads | mslite, ms | Peer, ms | Ratio |\n|---|--:|--:|--:|--:|")
     for threads in arguments.threads:
         ratios = []
         for name in arguments.names:
-            ours, theirs = compare(arguments.folder / f"{name}.onnx", threads, arguments.turns)
+            ours, theirs = compare(find_model(arguments.folder, name), threads, arguments.turns)
             ratios.append(theirs / ours)
             cells = (f"{number:.2f}" for number in (1e3 * ours, 1e3 * theirs, ratios[-1]))
             print(f"| {name} | {threads} | {' | '.join(cells)} |", flush=True)

@@ -29,8 +29,35 @@ def open_onnxruntime(model: Path, threads: int) -> Runner:
     return lambda inputs: session.run(None, inputs)
 
 
+def open_litert(model: Path, threads: int) -> Runner:
+    from ai_edge_litert.interpreter import Interpreter
+
+    interpreter = Interpreter(str(model), num_threads=threads)
+    interpreter.allocate_tensors()
+    slots = [details["index"] for details in interpreter.get_input_details()]
+    results = [details["index"] for details in interpreter.get_output_details()]
+
+    def run(inputs: Arrays) -> list[np.ndarray]:
+        for slot, x in zip(slots, inputs.values(), strict=True):
+            interpreter.set_tensor(slot, x)
+        interpreter.invoke()
+        return [interpreter.get_tensor(index) for index in results]
+
+    return run
+
+
+def open_peer(model: Path, threads: int) -> Runner:
+    """The runtime that the model's format belongs to."""
+    return (open_litert if model.suffix == ".tflite" else open_onnxruntime)(model, threads)
+
+
+def find_model(folder: Path, name: str) -> Path:
+    path = folder / f"{name}.tflite"
+    return path if path.exists() else folder / f"{name}.onnx"
+
+
 def sample_inputs(model: Path) -> Arrays:
-    """NAME.npz lies beside NAME.onnx. Keys that start with "expected:" are no inputs."""
+    """NAME.npz lies beside the model. Keys that start with "expected:" are no inputs."""
     with np.load(model.with_suffix(".npz")) as arrays:
         return {name: arrays[name] for name in arrays if not name.startswith("expected:")}
 

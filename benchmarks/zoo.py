@@ -1,4 +1,4 @@
-"""Agreement with ONNX Runtime, conversion time and arena size.
+"""Agreement with ONNX Runtime or LiteRT, conversion time and arena size.
 
 python benchmarks/zoo.py FOLDER [NAME...]
 
@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from peers import Arrays, open_onnxruntime, relative_error, sample_inputs
+from peers import Arrays, find_model, open_peer, relative_error, sample_inputs
 
 import mslite
 from mslite.ir.evaluate import evaluate
@@ -23,7 +23,6 @@ from mslite.lite import Interpreter, Model
 MODELS = ["resnet18", "resnet50", "mobilenetv2", "mobilenetv3_small", "mobilenetv3_large"]
 MODELS += ["efficientnet_b0", "vit_base", "minilm", "distilbert_sst2"]
 LENGTHS = [1, 17, 50]
-TOLERANCE = 1e-4
 
 
 def variants(sample: Arrays, interpreter: Interpreter) -> Iterator[Arrays]:
@@ -67,16 +66,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*", default=MODELS)
+    parser.add_argument("--tolerance", type=float, default=1e-4)
     arguments, worst = parser.parse_args(), 0.0
     print("| Model | Conversion, s | Error | Arena, MB | Arena over live tensors |")
     print("|---|--:|--:|--:|--:|")
     for name in arguments.names:
-        path, start = arguments.folder / f"{name}.onnx", time.perf_counter()
+        path, start = find_model(arguments.folder, name), time.perf_counter()
         model = mslite.convert(path)
         seconds = time.perf_counter() - start
         interpreter, peer, sample = (
             Interpreter(model, 2),
-            open_onnxruntime(path, 2),
+            open_peer(path, 2),
             sample_inputs(path),
         )
         interpreter.run(sample)
@@ -92,7 +92,7 @@ def main() -> None:
             f"| {name} | {seconds:.1f} | {error:.0e} | {arena / 1e6:.2f} | {ratio:.2f} |",
             flush=True,
         )
-    sys.exit(not worst <= TOLERANCE)
+    sys.exit(not worst <= arguments.tolerance)
 
 
 if __name__ == "__main__":
