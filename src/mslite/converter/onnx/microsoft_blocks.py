@@ -68,4 +68,4 @@ def _dequantize(node: OnnxNode, levels: Array, blocks: Array) -> Array:
     else:
         zeros = _levels(node, 3, rows)[:, blocks]
     scales = _stored(node, 2).reshape(rows, -1)[:, blocks]
-    return np.multiply(levels.astype(np.float32) - zeros, scales)
+    return np.asarray((levels.astype(np.float32) - zeros) * scales)

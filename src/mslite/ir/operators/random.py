@@ -46,7 +46,7 @@ class Random(Operator, opcode=27):
         """With no more bits than the type holds, nothing rounds up to 1."""
         key = _mix(np.array([self.seed], np.int64).view(np.uint64))
         words = _mix(key + np.arange(1, count + 1, dtype=np.uint64) * np.uint64(COUNTER_STEP))
-        return np.multiply(words >> np.uint64(64 - bits), 2.0**-bits)
+        return np.asarray(words >> np.uint64(64 - bits), np.float64) * 2.0**-bits
 
 
 def _mix(words: Array) -> Array:
