@@ -1,7 +1,15 @@
 """The importer of MindIR, the format that MindSpore exports."""
 
-from mslite.converter.mindir import arithmetic, layers, movement, reduction, structure, windows
+from mslite.converter.mindir import (
+    arithmetic,
+    indexing,
+    layers,
+    movement,
+    reduction,
+    structure,
+    windows,
+)
 from mslite.converter.mindir.importer import import_mindir, is_mindir
 
 __all__ = ["import_mindir", "is_mindir"]
-_REGISTERED = (arithmetic, layers, movement, reduction, structure, windows)
+_REGISTERED = (arithmetic, indexing, layers, movement, reduction, structure, windows)

@@ -109,6 +109,10 @@ _OF_NUMBERS: dict[str, Callable[..., Item]] = {
     "Mod TruncateMod FmodTensor FmodScalar": lambda op, a, b: op.Mod(a, b, fmod=1),
     "FloorMod ScalarMod RemainderTensorTensor RemainderTensorScalar": _floor_remainder,
     "Pow PowTensorScalar PowScalarTensor ScalarPow": _onnx("Pow"),
+    "Lerp LerpScalar": lambda op, a, b, weight: op.Add(a, op.Mul(op.Sub(b, a), weight)),
+    "BitwiseAnd": _onnx("BitwiseAnd"),
+    "BitwiseOr": _onnx("BitwiseOr"),
+    "BitwiseXor": _onnx("BitwiseXor"),
     "Maximum ScalarMax": _onnx("Max"),
     "Minimum ScalarMin": _onnx("Min"),
     "SquaredDifference": lambda op, a, b: op.Pow(op.Sub(a, b), 2),
@@ -174,6 +178,16 @@ def round_to_even(op: OnnxCalls, x: Value, decimals: int = 0) -> Item:
 def clamp(op: OnnxCalls, x: Value, low: Item = None, high: Item = None) -> Item:
     x = x if low is None else op.Max(*promoted(op, x, low))
     return x if high is None else op.Min(*promoted(op, x, high))
+
+
+@primitive("NanToNum")
+def nan_to_number(
+    op: OnnxCalls, x: Value, nan: Item = None, posinf: Item = None, neginf: Item = None
+) -> Item:
+    largest = np.finfo(x.dtype.numpy).max
+    y = op.Where(op.Equal(x, math.inf), largest if posinf is None else posinf, x)
+    y = op.Where(op.Equal(x, -math.inf), -largest if neginf is None else neginf, y)
+    return op.Where(op.IsNaN(x), nan or 0, y)
 
 
 @primitive("Select")

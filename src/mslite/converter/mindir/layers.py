@@ -115,6 +115,20 @@ def l2_normalize(op: OnnxCalls, x: Value, axis: Item = 0, epsilon: float = 1e-4)
     return op.Div(x, op.Sqrt(op.Max(op.ReduceSumSquare(x, integers(axis)), epsilon)))
 
 
+@primitive("LRN")
+def local_response_norm(
+    op: OnnxCalls,
+    x: Value,
+    depth_radius: int = 5,
+    bias: float = 1.0,
+    alpha: float = 1.0,
+    beta: float = 0.5,
+) -> Item:
+    """MindSpore's alpha scales the sum of the squares, and ONNX's their mean."""
+    size = 2 * depth_radius + 1
+    return op.LRN(x, size=size, alpha=alpha * size, beta=beta, bias=bias)
+
+
 @primitive("Softmax")
 def softmax(op: OnnxCalls, x: Value, axis: Item = -1) -> Item:
     return op.Softmax(x, axis=integer(axis))

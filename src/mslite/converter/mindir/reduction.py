@@ -68,7 +68,7 @@ for _kind in "Sum", "Mean", "Prod":
     primitive(f"Reduce{_kind}")(partial(_reduce, f"Reduce{_kind}"))
     primitive(f"{_kind}Ext")(partial(_reduce_widened, f"Reduce{_kind}"))
 for _kind, _of_flags in ("Max", "ReduceAny"), ("Min", "ReduceAll"):
-    primitive(f"Reduce{_kind}")(partial(_reduce, f"Reduce{_kind}"))
+    primitive(f"Reduce{_kind}", _kind)(partial(_reduce, f"Reduce{_kind}"))
     primitive(_of_flags)(partial(_reduce_flags, f"Reduce{_kind}"))
     primitive(f"Arg{_kind.lower()}")(partial(_index_of, f"Arg{_kind}"))
     primitive(f"Arg{_kind}Ext")(partial(_index_of_any, f"Arg{_kind}"))
@@ -87,3 +87,8 @@ def top(
     op: OnnxCalls, x: Value, k: Item, dim: int = -1, largest: bool = True, ordered: bool = True
 ) -> Item:
     return op.TopK(x, vector(op, k), axis=dim, largest=int(largest))
+
+
+@primitive("Sort", "SortExt")
+def sort(op: OnnxCalls, x: Value, axis: int = -1, descending: bool = False, *stable: bool) -> Item:
+    return op.TopK(x, op.build.sizes([x.shape[axis]]), axis=axis, largest=int(descending))
