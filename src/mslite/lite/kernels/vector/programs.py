@@ -23,8 +23,10 @@ from mslite.lite.kernels.vector.activations import activate, erf, exp, is_activa
 from mslite.lite.kernels.vector.lanes import load_first, maximum, minimum, store_first
 
 _BLOCK = 1024
-_VECTORIZED_NAMES = "Add Sub Mul Div Min Max Equal Less LessEqual And Or Xor Abs Sqrt Exp Erf"
+_VECTORIZED_NAMES = "Add Sub Mul Div Min Max Equal Less LessEqual And Or Xor Abs Round Sqrt Exp Erf"
 _VECTORIZED = tuple(int(Opcode[name]) for name in _VECTORIZED_NAMES.split())
+# From here on every float32 is whole, so adding this rounds a smaller one, halves to even.
+_ALL_WHOLE = 2.0**23
 _new_registers = local(FloatRows, MAX_PROGRAM_INPUTS + MAX_PROGRAM_STEPS)
 _new_periods = local(Ints, MAX_PROGRAM_INPUTS)
 
@@ -43,6 +45,14 @@ def accepts(node: Node) -> bool:
 @routine
 def plan(node: Node) -> int:
     return plan_program(node, _BLOCK, 4)
+
+
+@inline
+def _round(x: Vec) -> Vec:
+    size = magnitude(x)
+    whole = size + _ALL_WHOLE - _ALL_WHOLE
+    signed = select(x > 0.0, whole, whole * select(x < 0.0, -1.0, x))  # A zero keeps its sign.
+    return select(size < _ALL_WHOLE, signed, x)
 
 
 @inline
@@ -69,6 +79,8 @@ def _apply(opcode: int, a: Vec, b: Vec) -> Vec:
         return magnitude(a - b)
     if opcode == Opcode.Abs:
         return magnitude(a)
+    if opcode == Opcode.Round:
+        return _round(a)
     if opcode == Opcode.Sqrt:
         return sqrt(a)
     return exp(a) if opcode == Opcode.Exp else erf(a)
