@@ -1,6 +1,7 @@
 """Whole TFLite models: signatures, state, control flow, custom operators and damaged files."""
 
 import struct
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ from support.tflite import (
 )
 
 import mslite
+from mslite.converter.missing import SUPPLIED
 from mslite.lite import Interpreter
 
 
@@ -228,6 +230,25 @@ def test_one_message_lists_every_missing_operator():
     assert "FlexErf (2x, first at 'layer0')\n  SKIP_GRAM (1x, first at 'layer1')" in str(
         caught.value
     )
+
+
+def test_a_users_operator_gets_the_entries_of_its_options():
+    def affine(op, x, gain, shifts, mode):
+        assert mode == "plain"
+        return op.Add(op.Mul(x, np.float32(gain)), np.float32(shifts))
+
+    x, table = normal(2), flexbuffers.Dumps({"gain": 2.5, "shifts": [1, -3], "mode": "plain"})
+    with mock.patch.dict(SUPPLIED):
+        mslite.register_operator("Affine", affine)
+        model = mslite.convert(tflite_model(single("Affine", given(x), table=table)))
+    np.testing.assert_allclose(Interpreter(model).run({"t0": x})["t1"], x * 2.5 + [1, -3], 1e-6)
+
+
+def test_sizes_of_unknown_length_are_refused():
+    sizes = given(np.int32([4, 4]), shapeSignature=[-1])
+    graph = single("RESIZE_BILINEAR", given(normal(1, 2, 2, 1)), sizes, out=Tensor(name="up"))
+    with pytest.raises(mslite.Error, match="RESIZE_BILINEAR 'up': a list of sizes"):
+        mslite.convert(tflite_model(graph))
 
 
 def integer_network():

@@ -46,7 +46,7 @@ def _linear(blocks: Term, bits: int, has_offset: bool) -> Term:
         steps += _decode(fifth_bits, blocks.slice(1, at, at + 4)).reshape(*steps.value.shape)
     if has_offset:
         return _half(blocks, 0) * steps + _half(blocks, 2)
-    return _half(blocks, 0) * (steps - 2 ** (bits - 1))
+    return _half(blocks, 0) * (steps - (1 << (bits - 1)))
 
 
 def _eight_bits(blocks: Term, at: int) -> Term:

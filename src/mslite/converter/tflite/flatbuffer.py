@@ -10,7 +10,7 @@ from mslite.errors import Error
 from mslite.ir.types import Array
 
 # What reading or converting nonsense raises.
-MALFORMED = (ValueError, TypeError, LookupError, ArithmeticError, struct.error)
+MALFORMED = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError, struct.error)
 _SCALARS = {
     "b": number_types.Int8Flags,
     "i": number_types.Int32Flags,
@@ -65,7 +65,8 @@ class Table:
     def text(self, slot: int) -> str:
         array = self.array(slot, "u1")
         self.budget.spend(array.size)
-        return array.tobytes().decode(errors="replace")
+        # Names end at a null byte, in LiteRT as in the C core.
+        return array.tobytes().partition(b"\0")[0].decode(errors="replace")
 
     def table(self, slot: int) -> "Table | None":
         offset = self._offset(slot)

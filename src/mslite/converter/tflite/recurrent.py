@@ -3,14 +3,15 @@
 from collections.abc import Callable, Sequence
 
 from mslite._dtypes import DType
+from mslite.converter.lowering.loops import repeat
 from mslite.converter.lowering.terms import Term, join
 from mslite.converter.tflite.node import NodeError, TfliteNode, importer
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
-from mslite.ir.graph import Port, Value
+from mslite.ir.graph import Value
 from mslite.ir.types import TensorType
 
-Cell = Callable[[Term, Sequence[Term], dict[int, Term]], Sequence[Term]]
+Cell = Callable[[Term, Sequence[Term], dict[int, Term]], list[Term]]
 """One step's input, the states and the parameters by input, to the new states: the output first."""
 
 # Where the LSTM's inputs for each gate begin. The gates are input, forget, cell and output.
@@ -41,43 +42,24 @@ def _run_cell(node: TfliteNode, cell: Cell, state_indices: Sequence[int]) -> Val
     x, states = node.term(0), [_read_state(node, index) for index in state_indices]
     given = [i for i in range(1, node.input_count) if node.has(i) and i not in state_indices]
     parameters = {index: node.term(index) for index in given}
-    if "time_major" not in node.options:
-        finals = cell(x, states, parameters)
-        y = finals[0]
-    else:
-        order = (0, 1, 2) if node.options["time_major"] else (1, 0, 2)
-        *finals, y = _repeat_cell(node.build, cell, x.transpose(*order), states, parameters)
-        y = y.transpose(*order)
+    is_sequence = "time_major" in node.options
+    order = (0, 1, 2) if node.options.get("time_major") else (1, 0, 2)
+    rows = x.transpose(*order) if is_sequence else x.reshape(1, *x.value.shape)
+
+    def step(at: Term, old: list[Term], capture: Callable[[Term], Term]) -> tuple[list[Term], Term]:
+        # Constants belong to no graph, and stay constants so that they are packed only once.
+        inner = {
+            index: capture(term) if term.value.data is None else Term(at.build, term.value)
+            for index, term in parameters.items()
+        }
+        new = cell(capture(rows).take(at), old, inner)
+        return new, new[0]
+
+    finals, y = repeat(node.build, rows.value.shape[0], states, step, states[0].value.shape)
+    y = y.transpose(*order) if is_sequence else finals[0]
     for index, state in zip(state_indices, finals, strict=True):
         _write_state(node, index, state)
     return y.value
-
-
-def _repeat_cell(
-    build: Builder, cell: Cell, x: Term, states: list[Term], parameters: dict[int, Term]
-) -> list[Term]:
-    """The last states, then the output of every step. Time is the first axis."""
-    body, operands = Builder(), list[Value]()
-    body.source = build.source
-    step = body.input("step", TensorType(DType.INT64, ()))
-    going = body.input("condition", TensorType(DType.BOOL, ()))
-
-    def pass_in(term: Term) -> Term:
-        operands.append(term.value)
-        return Term(body, body.input(f"x{len(operands)}", term.value.type.detached()))
-
-    old, rows = list(map(pass_in, states)), pass_in(x)
-    inner = {
-        index: pass_in(term) if term.value.data is None else Term(body, term.value)
-        for index, term in parameters.items()
-    }
-    new = [term.value for term in cell(rows.take(Term(body, step)), old, inner)]
-    graph = body.finish([Port(f"y{index}", y) for index, y in enumerate([going, *new, new[0]])])
-    steps = x.value.shape[0]
-    limits = [build.reshape(build.sizes([steps]), ()), build.constant(True)]
-    results = build.emit(ops.Loop(body=graph, carried=len(states)), limits + operands)
-    shapes = [*(state.value.shape for state in states), (steps, *states[0].value.shape)]
-    return [Term(build, y).reshape(*shape) for y, shape in zip(results, shapes, strict=True)]
 
 
 @importer("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN")

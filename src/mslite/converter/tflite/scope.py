@@ -11,6 +11,7 @@ from mslite.converter.tflite.variables import Variables
 from mslite.errors import Error
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Value
+from mslite.ir.types import OperandError
 
 MAX_NESTING = 15
 # A subgraph may be imported many times, so each operation counts against the file's budget.
@@ -71,7 +72,7 @@ class Scope:
             results = [imported] if isinstance(imported, Value) else imported
             for tensor, value in zip(operation.outputs, results, strict=True):
                 self._define(tensor, value)
-        except NodeError as error:
+        except (NodeError, OperandError) as error:
             raise Error(f"{label}: {error}") from None
         except MALFORMED as error:
             raise Error(f"{label} is malformed: {error}") from None
