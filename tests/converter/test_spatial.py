@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from converter.checks import assert_same, check_against_onnxruntime, summary
 from converter.single_nodes import one_node
-from support.models import normal
+from support.models import normal, run_onnxruntime
 
 import mslite
 from mslite.lite import Interpreter
@@ -61,6 +61,15 @@ def test_transposed_convolution(seed):
     )
     expected = spread(x, weight, bias, groups, strides, dilations, starts, lengths)
     assert_same(Interpreter(mslite.convert(model), threads=1).run(inputs), {"y": expected})
+
+
+@pytest.mark.parametrize("op", ["ConvTranspose", "DeformConv"])
+def test_float64_convolutions_answer_as_float32_ones_do(op):
+    offsets = {"offset": normal(1, 8, 2, 2)} if op == "DeformConv" else {}
+    narrow = {"x": normal(1, 2, 3, 3), "w": normal(2, 2, 2, 2), **offsets, "b": normal(2)}
+    model, inputs = one_node(op, {name: np.float64(x) for name, x in narrow.items()})
+    expected = np.float64(run_onnxruntime(*one_node(op, narrow))["y"])
+    assert_same(Interpreter(mslite.convert(model)).run(inputs), {"y": expected})
 
 
 def test_large_weights_are_rearranged_at_conversion():

@@ -85,10 +85,12 @@ def deform_conv(build: Builder, node: OnnxNode) -> Value:
     strides = dense_strides([*sizes, groups])[:-1]
     line = total(weighed_neighbours(rows, first_rows, strides, axes))
 
-    y = build(
+    bias = node.optional(3)
+    y = build(  # Convolution has only float32 kernels.
         ops.Conv(strides=(cells,), dilations=(1,), pads=(0, 0), groups=node.attribute("group", 1)),
-        line.reshape(batch, count * cells, channels).value,
-        weight.reshape(filters, cells, depth).value,
-        node.optional(3),
+        line.reshape(batch, count * cells, channels).cast(DType.FLOAT32).value,
+        weight.reshape(filters, cells, depth).cast(DType.FLOAT32).value,
+        bias and build.cast(bias, DType.FLOAT32),
     )
-    return channels_first(build, build.reshape(y, (batch, *positions, filters)))
+    y = build.reshape(y, (batch, *positions, filters))
+    return build.cast(channels_first(build, y), node[0].dtype)

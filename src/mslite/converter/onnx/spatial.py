@@ -1,6 +1,6 @@
 """ONNX's operators that undo a sliding window: ConvTranspose, MaxUnpool and Col2Im."""
 
-from mslite._dtypes import MAX_RANK
+from mslite._dtypes import MAX_RANK, DType
 from mslite.converter.lowering.conv_transpose import conv_transpose, full_length
 from mslite.converter.lowering.terms import Term
 from mslite.converter.lowering.windows import flat_offsets, window_coordinates
@@ -35,18 +35,19 @@ def conv_transpose_node(build: Builder, node: OnnxNode) -> Value:
             starts.append(pads[axis])
     if any(isinstance(length, int) and length < 1 for length in lengths):
         raise NodeError("the padding leaves nothing of the result")
-    y = conv_transpose(
+    bias = node.optional(2)
+    y = conv_transpose(  # Convolution has only float32 kernels.
         build,
-        channels_last(build, x),
-        channels_last(build, weight),
-        node.optional(2),
+        channels_last(build, build.cast(x, DType.FLOAT32)),
+        channels_last(build, build.cast(weight, DType.FLOAT32)),
+        bias and build.cast(bias, DType.FLOAT32),
         strides=strides,
         dilations=dilations,
         starts=starts,
         lengths=lengths,
         groups=node.attribute("group", 1),
     )
-    return channels_first(build, y)
+    return build.cast(channels_first(build, y), x.dtype)
 
 
 @importer("MaxUnpool")
