@@ -181,6 +181,15 @@ def test_products_of_other_types_are_exact(dtype):
     np.testing.assert_array_equal(run("MatMul", a, b[1]), a @ b[1], strict=True)
 
 
+@pytest.mark.parametrize(("aligned", "edge"), [(0, 2 / 3), (1, 1)])
+def test_affine_grid_keeps_a_batch_of_one(aligned, edge):
+    theta = normal(1, 2, 3)
+    xs, ys = np.meshgrid([-edge, 0, edge], [-1, 1] if aligned else [-0.5, 0.5])
+    expected = np.stack([xs, ys, np.ones_like(xs)], -1) @ theta[0].T
+    for y in both_ways("AffineGrid", theta, ints(1, 5, 2, 3), align_corners=aligned):
+        np.testing.assert_allclose(y, expected[None].astype("f4"), atol=1e-6, strict=True)
+
+
 def test_dropout_runs_unless_it_would_drop():
     x, half, zero = normal(4), np.array(0.5, "f4"), np.array(0, "f4")
     dropout = convert("Dropout", [x, half, np.array(True)])

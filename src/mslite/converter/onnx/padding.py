@@ -58,6 +58,7 @@ def _padding_indices(build: Builder, mode: str, size: Value, before: Value, afte
     if mode == "wrap":
         return floored(build, build(ops.Rem(), at, size), size)
     if mode == "reflect":
-        phase = build(ops.Rem(), build(ops.Abs(), at), build(ops.Mul(), last, 2))
+        period = build(ops.Max(), build(ops.Mul(), last, 2), 1)
+        phase = build(ops.Rem(), build(ops.Abs(), at), period)
         return build(ops.Sub(), last, build(ops.Abs(), build(ops.Sub(), phase, last)))
     raise NodeError(f"the mode '{mode}' is not supported")
