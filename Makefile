@@ -4,7 +4,7 @@ LIBRARY := src/mslite/lite/libmslite.so
 NATIVE_SOURCES := $(shell find src/mslite/ir src/mslite/lite/core src/mslite/lite/kernels \
 	src/mslite/lite/builder -name '*.py' -o -name '*.[ch]' -o -name '*.fbs')
 
-.PHONY: setup demo lint test bench schema
+.PHONY: setup demo lint test bench schema onnx-coverage
 
 setup: $(LIBRARY)
 
@@ -33,6 +33,9 @@ test: lint
 
 bench: setup
 	$(BIN)/python benchmarks/latency.py $(ZOO)
+
+onnx-coverage: setup
+	PYTHONPATH=tests $(BIN)/python -m onnx_nodes.coverage > docs/onnx-coverage.md
 
 # By way of build/, because flatc also empties the __init__.py beside its output.
 schema:
