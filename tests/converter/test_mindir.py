@@ -164,7 +164,8 @@ def doubling_calls(net, x):
         (doubling_calls, "expand to more than"),
     ],
 )
-def test_refusals(body, message):
+def test_refusals(body, message, monkeypatch):
+    monkeypatch.setattr("mslite.converter.mindir.importer.MAX_ADDED_NODES", 5000)  # Quicker.
     net = Writer()
     content = net.returns(body(net, net.input("x", [2])))
     with pytest.raises(mslite.Error, match=message):

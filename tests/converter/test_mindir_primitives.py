@@ -168,6 +168,13 @@ CASES = [
     case("PadV3", [X, (1, 2, 0, 1), 5.0], np.pad(X, [(0, 0), (0, 1), (1, 2)], constant_values=5)),
     case("PadV3", [X, (1, 2), None], np.pad(X, [(0, 0), (0, 0), (1, 2)], "edge"), mode="edge"),
     case("Pad", [X[0]], np.pad(X[0], [(1, 0), (2, 3)]), paddings=((1, 0), (2, 3))),
+    case(
+        "MirrorPad",
+        [X[0], ((1, 0), (2, 4))],
+        np.pad(X[0], [(1, 0), (2, 4)], "symmetric"),
+        mode="SYMMETRIC",
+    ),
+    case("SoftShrink", [X, 1.0], X - np.clip(X, -1, 1)),
     case("Tril", [X], np.tril(X, 1), diagonal=1),
     case("Gather", [X, INDICES, -1, 0], X[..., INDICES]),
     case("Gather", [X, INDICES, 2, 1], np.take_along_axis(X, INDICES[:, None], 2)),

@@ -210,6 +210,16 @@ def celu(op: OnnxCalls, x: Value, alpha: float = 1.0) -> Item:
     return op.Celu(x, alpha=alpha)
 
 
+@primitive("HShrink")
+def hard_shrink(op: OnnxCalls, x: Value, lambd: float = 0.5) -> Item:
+    return op.Shrink(x, lambd=lambd, bias=0)
+
+
+@primitive("SoftShrink")
+def soft_shrink(op: OnnxCalls, x: Value, lambd: float = 0.5) -> Item:
+    return op.Shrink(x, lambd=lambd, bias=lambd)
+
+
 @primitive("LeakyReLUExt")
 def leaky_relu(op: OnnxCalls, x: Value, negative_slope: float = 0.01) -> Item:
     return op.LeakyRelu(x, alpha=negative_slope)

@@ -156,9 +156,15 @@ def pad(op: OnnxCalls, x: Value, paddings: tuple[Item, ...]) -> Item:
 
 @primitive("MirrorPad")
 def mirror_pad(op: OnnxCalls, x: Value, paddings: Value, mode: str = "REFLECT") -> Item:
-    if mode.upper() != "REFLECT":
-        raise NodeError(f"the mode '{mode}' is not supported")
-    return op.Pad(x, vector(op, op.Reshape(op.Transpose(paddings), [-1])), mode="reflect")
+    if mode.upper() == "REFLECT":
+        return op.Pad(x, vector(op, op.Reshape(op.Transpose(paddings), [-1])), mode="reflect")
+    amounts = integers(paddings)  # SYMMETRIC repeats the edge.
+    for axis, (before, after) in enumerate(zip(amounts[::2], amounts[1::2], strict=True)):
+        if before or after:
+            start = slice_axis(op, x, axis, before - 1, -_PAST_THE_END, -1) if before else None
+            end = slice_axis(op, x, axis, -1, -after - 1, -1) if after else None
+            x = op.Concat(*filter(None, (start, x, end)), axis=axis)
+    return x
 
 
 @primitive("PadV3", "ConstantPadND")

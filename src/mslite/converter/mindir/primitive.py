@@ -81,9 +81,9 @@ def elements(op: OnnxCalls, item: Item) -> list[Item]:
 
 
 def integers(item: Item) -> list[int]:
-    """A number, a tuple or a tensor that must be known at conversion."""
+    """A number, a tuple or a tensor that must be known at conversion, flattened."""
     if isinstance(item, tuple):
-        return [integer(element) for element in item]
+        return [number for element in item for number in integers(element)]
     known = item.type.known_integers() if isinstance(item, Value) else [item]
     if known is None:
         raise NodeError("an axis or a setting is computed at run time, which is not supported")
