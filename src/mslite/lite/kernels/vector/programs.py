@@ -2,11 +2,11 @@
 
 from mslite._dtypes import MAX_RANK, DType
 from mslite.ir.operators.elementwise import MAX_PROGRAM_INPUTS, MAX_PROGRAM_STEPS, Elementwise
-from mslite.lite.kernels.abi import Node
+from mslite.lite.kernels.abi import Node, Tensor
 from mslite.lite.kernels.language.functions import inline, routine
 from mslite.lite.kernels.language.kernel import Kernel, Opcode
 from mslite.lite.kernels.language.memory import Bytes, FloatRows, Floats, Ints, local
-from mslite.lite.kernels.language.simd import LANES, Vec, equal, magnitude, select, sqrt
+from mslite.lite.kernels.language.simd import LANES, Vec, equal, magnitude, select, splat, sqrt
 from mslite.lite.kernels.scalar import programs
 from mslite.lite.kernels.scalar.planning import share
 from mslite.lite.kernels.scalar.pointwise import apply_to_floats
@@ -18,16 +18,19 @@ from mslite.lite.kernels.scalar.programs import (
     step_at,
     step_count,
 )
-from mslite.lite.kernels.scalar.walk import read_strided
+from mslite.lite.kernels.scalar.walk import locate, read_strided
 from mslite.lite.kernels.vector.activations import activate, erf, exp, is_activation
 from mslite.lite.kernels.vector.lanes import load_first, maximum, minimum, store_first
 
 _BLOCK = 1024
+# Finding a row's element takes divisions, which a shorter fill would not repay.
+_SHORTEST_FILL = 32
 _VECTORIZED_NAMES = "Add Sub Mul Div Min Max Equal Less LessEqual And Or Xor Abs Round Sqrt Exp Erf"
 _VECTORIZED = tuple(int(Opcode[name]) for name in _VECTORIZED_NAMES.split())
 # From here on every float32 is whole, so adding this rounds a smaller one, halves to even.
 _ALL_WHOLE = 2.0**23
 _new_registers = local(FloatRows, MAX_PROGRAM_INPUTS + MAX_PROGRAM_STEPS)
+_new_position = local(Ints, MAX_RANK)
 _new_periods = local(Ints, MAX_PROGRAM_INPUTS)
 
 
@@ -125,6 +128,23 @@ def _extent_repeated(program: Program, strides: Ints) -> int:
 
 
 @routine
+def _read_operand(
+    program: Program, x: Tensor, strides: Ints, first: int, count: int, y: Bytes
+) -> None:
+    walk, position, inner = program.walk, _new_position(), program.walk.rank - 1
+    if x.dtype != DType.FLOAT32 or strides[inner] or walk.shape[inner] < _SHORTEST_FILL:
+        read_strided(walk, strides, x.data, x.element_bytes, first, count, y)
+        return
+    done = 0
+    while done < count:  # One element stands for each row, as a row's mean or its norm does.
+        value = splat(Floats(x.data)[locate(walk, strides, first + done, position)])
+        run = min(count - done, walk.shape[inner] - position[inner])
+        for at in range(0, run, LANES):
+            store_first(Floats(y) + (done + at), value, run - at)
+        done += run
+
+
+@routine
 def run(node: Node, task: int, scratch: Bytes) -> None:
     program, y, steps = Program(node.state), node.outputs[0], step_count(node)
     walk, block, inputs = program.walk, program.block, node.input_count
@@ -147,7 +167,7 @@ def run(node: Node, task: int, scratch: Bytes) -> None:
                 registers[index] = Floats(x.data) + first
             elif first + count > valid_until[index]:
                 target = Bytes(registers[index]) if x.dtype == DType.FLOAT32 else staged
-                read_strided(walk, strides, x.data, x.element_bytes, first, count, target)
+                _read_operand(program, x, strides, first, count, target)
                 for i in range(count if x.dtype == DType.BOOL else 0):
                     registers[index][i] = 1.0 if staged[i] else 0.0
                 extent = y.size if x.size == 1 else _extent_repeated(program, strides) * whole_rows
