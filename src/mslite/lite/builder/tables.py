@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from mslite._dtypes import MAX_RANK, DType
 from mslite.ir import file
@@ -18,6 +18,7 @@ from mslite.lite.kernels.language.memory import Bytes, Field, Ints
 
 _FIELD_TYPES = {int: "int64_t", float: "double", Ints: "int64_t"}
 _POINTER_TYPES = {Bytes: "uint8_t *", abi.Tensors: "msl_ref *"}
+_KINDS: dict[Any, str] = {Graph: "GRAPH", float: "FLOAT", tuple[int, ...]: "LIST"}
 _PROTOTYPES = {
     "accepts": "int64_t {}(msl_node *);",
     "plan": "int64_t {}(msl_node *);",
@@ -78,7 +79,7 @@ def _struct(name: str, struct: Any) -> Iterator[str]:
     yield "typedef struct {"
     yield from (f"  {_member(member, field)};" for member, field in struct.fields.items())
     yield f"}} {name};"
-    yield f'_Static_assert(sizeof({name}) == {struct.size_bytes}, "the kernels expect this layout");'
+    yield f'_Static_assert(sizeof({name}) == {struct.size_bytes}, "the kernels differ");'
 
 
 def _member(name: str, field: Field) -> str:
@@ -92,16 +93,7 @@ def _operators() -> Iterator[str]:
     rows = []
     op: Any
     for opcode, op in sorted(OPERATORS.items()):
-        kinds = {
-            name: "GRAPH"
-            if t is Graph
-            else "FLOAT"
-            if t is float
-            else "LIST"
-            if get_args(t)
-            else "INT"
-            for name, t in attribute_types(op).items()
-        }
+        kinds = {name: _KINDS.get(kind, "INT") for name, kind in attribute_types(op).items()}
         entries = "".join(f'{{"{name}", MSL_ATTRIBUTE_{kind}}}, ' for name, kind in kinds.items())
         attributes = f"(const msl_attribute_info[]){{{entries}}}" if kinds else "0"
         required, most = input_counts(op)
