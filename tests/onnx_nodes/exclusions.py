@@ -12,7 +12,7 @@ EXCLUSIONS = {
         "`Dropout` in training mode is supported only with a ratio of zero. These also expect the "
         "draws of NumPy's generator."
     ),
-    r"test_logsoftmax_small_log_probability_.*_expanded(_ver18)?": (
+    r"test_logsoftmax_small_log_probability_float(32|64)_.*_expanded(_ver18)?": (
         "These expansions take the logarithm of a sum that rounds to 1, which gives 0 where a tiny "
         "number is expected. `LogSoftmax` itself and its newest expansion pass."
     ),
