@@ -2,6 +2,7 @@
 
 import ctypes
 import itertools
+import math
 import os
 import threading
 import weakref
@@ -87,9 +88,15 @@ class Interpreter:
         self.outputs = self._ports(self._library.msl_output)
         self._states = self._ports(self._library.msl_state)
         self._input_dtypes = {port.name: port.dtype for port in self.inputs}
+        if len(self._input_dtypes) < len(self.inputs):
+            raise Error("two of the model's inputs have the same name")
         self._given = (_native.Tensor * len(self.inputs))()
         self._results = (_native.Tensor * len(self.outputs))()
-        for tensor, port in zip(self._given, self.inputs, strict=True):
+        self._tensors = list(self._given)
+        self._shapes: list[tuple[int, ...]] = [()] * len(self.inputs)
+        self._views: dict[str, NDArray[Any]] = {}
+        self._viewed = b""
+        for tensor, port in zip(self._tensors, self.inputs, strict=True):
             tensor.dtype = DType.of(port.dtype)
 
     def run(self, inputs: Mapping[str, ArrayLike]) -> dict[str, NDArray[Any]]:
@@ -97,8 +104,12 @@ class Interpreter:
         arrays = self._arrays(inputs)
         with self._lock:
             self._call(self._library.msl_run, arrays, self._results, len(self._results))
-            results = zip(self.outputs, self._results, strict=True)
-            return {port.name: _copy_of(tensor, port) for port, tensor in results}
+            # ctypes is slow beside a small model, and the results seldom move or change shape.
+            if (described := bytes(self._results)) != self._viewed:
+                results = zip(self.outputs, self._results, strict=True)
+                self._views = {port.name: _view_of(tensor, port) for port, tensor in results}
+                self._viewed = described
+            return {name: view.copy() for name, view in self._views.items()}
 
     def cancel(self) -> None:
         """From another thread: make the run in progress raise `mslite.Error`."""
@@ -112,7 +123,7 @@ class Interpreter:
             for index, port in enumerate(self._states):
                 self._library.msl_get_state(self._open_handle(), index, tensor)
                 if tensor.data:
-                    copies[port.name] = _copy_of(tensor, port)
+                    copies[port.name] = _view_of(tensor, port).copy()
         return copies
 
     def reset(self, state: Mapping[str, ArrayLike] | None = None) -> None:
@@ -185,26 +196,32 @@ class Interpreter:
 
     def _arrays(self, inputs: Mapping[str, ArrayLike]) -> list[NDArray[Any]]:
         dtypes = self._input_dtypes
-        if not isinstance(inputs, Mapping):
+        if not isinstance(inputs, (dict, Mapping)):  # The first is much quicker to test.
             raise Error(f"inputs must be a dict of arrays, with the keys {quoted(dtypes)}")
         if inputs.keys() != dtypes.keys():
             raise wrong_names(inputs, dtypes)
-        return [as_input(port.name, inputs[port.name], port.dtype) for port in self.inputs]
+        return [as_input(name, inputs[name], dtype) for name, dtype in dtypes.items()]
 
     def _call(
         self, function: Callable[..., int], arrays: Sequence[NDArray[Any]], *more: Any
     ) -> None:
-        for tensor, array in zip(self._given, arrays, strict=True):
-            tensor.data, tensor.rank, tensor.shape = array.ctypes.data, array.ndim, array.shape
+        for index, array in enumerate(arrays):
+            tensor = self._tensors[index]
+            tensor.data = array.ctypes.data
+            if array.shape != self._shapes[index]:
+                tensor.rank, tensor.shape = array.ndim, array.shape
+                self._shapes[index] = array.shape
         self._stopper.reason = None
         if function(self._open_handle(), self._given, len(arrays), *more, self._message):
             raise self._stopper.reason or Error(str(self._message))
 
 
-def _copy_of(tensor: _native.Tensor, port: Port) -> NDArray[Any]:
-    array = np.empty(tensor.shape[: tensor.rank], port.dtype)
-    ctypes.memmove(array.ctypes.data, tensor.data, array.nbytes)
-    return array
+def _view_of(tensor: _native.Tensor, port: Port) -> NDArray[Any]:
+    shape = tensor.shape[: tensor.rank]
+    memory = (ctypes.c_char * (math.prod(shape) * port.dtype.itemsize)).from_address(
+        tensor.data or 0
+    )
+    return np.ndarray(shape, port.dtype, memory)
 
 
 def _close(handle: ctypes.c_void_p, model: Model) -> None:

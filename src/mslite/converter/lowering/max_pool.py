@@ -18,7 +18,7 @@ def max_pool_with_places(
     offsets = build.sizes([0])
     for axis, size in enumerate(spatial):
         cells = _cells(build, op, axis, size, counts[axis])
-        shape: list[Dim] = [1] * 2 * len(spatial)
+        shape: list[Dim] = [1 for _ in 2 * spatial]
         shape[axis], shape[len(spatial) + axis] = cells.shape
         scaled = build(ops.Mul(), offsets, build.sizes([size]))
         offsets = build(ops.Add(), scaled, build.reshape(cells, shape))
