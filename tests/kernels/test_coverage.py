@@ -12,6 +12,7 @@ from mslite.lite.builder.kernels import compile_kernels
 from mslite.lite.builder.library import Toolchain
 
 X = normal(2, 3, 5)
+BYTES = (X * 30).astype(np.int8)
 SUM = ops.Reduce(kind=ops.Reduction.SUM, start=1, stop=2)
 
 
@@ -35,6 +36,8 @@ CASES = {
     "expand": (ops.Expand(), X, ints(2, 1, 1, 1)),
     "fourier": (ops.Fourier(), normal(2, 6, 3, 2)),
     "gather": (ops.Gather(axis=1), X, ints(2, 0)),
+    "integer_conv": (ops.IntegerConv(**window(1)), BYTES, BYTES),
+    "integer_matmul": (ops.IntegerMatMul(transpose_b=True), BYTES, BYTES),
     "iota": (ops.Iota(), ints(3)),
     "layer_norm": (ops.LayerNorm(epsilon=1e-5), X),
     "matmul_any_type": (ops.MatMul(), ints(1, 2)[None], ints(3, 4)[:, None]),
@@ -46,6 +49,7 @@ CASES = {
     "random": (ops.Random(dtype=DType.FLOAT32, seed=1), ints(2, 3)),
     "reduce_any_type": (SUM, X.astype(np.float64)),
     "reduce_float32": (SUM, X),
+    "requantize": (ops.Requantize(low=-9, high=9), *map(np.int32, (7, 3, 2)), np.int8(1)),
     "reshape": (ops.Reshape(), X, ints(-1)),
     "scatter": (ops.Scatter(), X, ints(1), X[:1]),
     "shape": (ops.Shape(), X),

@@ -3,8 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import TypeAlias
 
-from mslite._dtypes import MAX_RANK
-from mslite.errors import Error
+from mslite.errors import Error, quoted
 from mslite.ir import dims
 from mslite.ir.types import Shape
 
@@ -14,8 +13,7 @@ Shapes: TypeAlias = Mapping[str, Sequence[int]]
 def check_input_names(shapes: Shapes, names: Collection[str]) -> None:
     for name in shapes:
         if name not in names:
-            listed = ", ".join(f"'{known}'" for known in names)
-            raise Error(f"the model has no input '{name}'", f"name one of {listed}")
+            raise Error(f"the model has no input '{name}'", f"name one of {quoted(names)}")
 
 
 def input_shape(name: str, declared: Sequence[int] | None, shapes: Shapes) -> Shape:
@@ -32,6 +30,4 @@ def input_shape(name: str, declared: Sequence[int] | None, shapes: Shapes) -> Sh
     ):
         shown = ", ".join("?" if size < 0 else str(size) for size in declared)
         raise Error(f"input '{name}' has the shape [{shown}], which {list(fixed)} does not fit")
-    if len(declared) > MAX_RANK:
-        raise Error(f"input '{name}' has more than {MAX_RANK} dimensions")
     return tuple(size if size >= 0 else dims.unknown() for size in map(max, fixed, declared))

@@ -43,13 +43,13 @@ class Pointwise(Operator):
                 return None
             if not all(isinstance(x, int) for x in known):
                 return self.on_sizes(known)
-            with np.errstate(all="ignore"):
-                arrays = (
-                    np.array(x, of.dtype.numpy) for x, of in zip(known, operands, strict=True)
-                )
-                return int(self.reference(*arrays))
+            # A size that was cast to a narrower type keeps its full value, and wraps only here.
+            pairs = zip(known, operands, strict=True)
+            arrays = (np.array(x).astype(of.dtype.numpy) for x, of in pairs)
+            return int(self.reference(*arrays))
 
-        elements = np.frompyfunc(element, len(operands), 1)(*(x.elements() for x in operands))
+        with np.errstate(all="ignore"):
+            elements = np.frompyfunc(element, len(operands), 1)(*(x.elements() for x in operands))
         return result.holding(np.asarray(elements, object))
 
 
