@@ -16,9 +16,10 @@ class RuntimeHook(BuildHookInterface):  # type: ignore[type-arg]
         return [] if shutil.which(os.environ.get("CC", "cc").split()[0]) else ["ziglang"]
 
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        paths = [str(Path(self.root, "src")), *filter(None, sys.path)]
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
-        subprocess.run([sys.executable, "-m", "mslite.lite.builder"], env=environment, check=True)
+        # The folder finds the sources. On PYTHONPATH they would break pip's isolated environment.
+        environment = {k: v for k, v in os.environ.items() if k != "PYTHONSAFEPATH"}
+        command = [sys.executable, "-m", "mslite.lite.builder"]
+        subprocess.run(command, cwd=Path(self.root, "src"), env=environment, check=True)
         # The library does not link with Python, so one wheel serves every version of it.
         platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
         build_data.update(pure_python=False, tag=f"py3-none-{platform}")

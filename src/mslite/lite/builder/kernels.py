@@ -67,7 +67,7 @@ def compile_kernels(triple: str) -> list[KernelObject]:
 
 def _cache_folder() -> Path:
     user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    folder = Path(os.environ.get("MSLITE_CACHE") or user_cache / "mslite") / "kernels"
+    folder = Path(os.environ.get("MSLITE_CACHE") or user_cache / "mslite").absolute() / "kernels"
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -77,13 +77,13 @@ def _cache_folder() -> Path:
 
 def _compile(batch: list[KernelObject], triple: str) -> None:
     isa = batch[0].isa
-    environment = {k: v for k, v in os.environ.items() if not k.startswith("NUMBA_")}
-    environment |= _NUMBA_OPTIONS | {
-        TARGET_VARIABLE: f"{triple}:{isa.name if isa else ''}",
-        "PYTHONPATH": os.pathsep.join([str(PACKAGE_ROOT), *filter(None, sys.path)]),
-    }
+    inherited = os.environ.items()
+    environment = {k: v for k, v in inherited if not k.startswith(("NUMBA_", "PYTHONSAFEPATH"))}
+    environment |= _NUMBA_OPTIONS | {TARGET_VARIABLE: f"{triple}:{isa.name if isa else ''}"}
     jobs = [f"{item.module}={item.stem}" for item in batch]
     command = [sys.executable, "-m", _COMPILER, *jobs]
-    result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    result = subprocess.run(
+        command, cwd=PACKAGE_ROOT, env=environment, capture_output=True, text=True, check=False
+    )
     if result.returncode:
         raise Error(f"a kernel does not compile:\n{result.stderr[-4000:]}")
