@@ -65,6 +65,24 @@ def test_a_saved_state_resumes_and_survives_a_failed_run(cell):
     np.testing.assert_array_equal(first.run(x)["y"], second.run(x)["y"])
 
 
+def test_only_a_successful_run_starts_a_state(cell):
+    interpreter = Interpreter(mslite.convert(cell, state={"h": "next_h"}), memory_limit=4096)
+    interpreter.prepare({"x": normal(4, 3)})
+    with pytest.raises(mslite.Error, match="memory limit"):
+        interpreter.run({"x": normal(200, 3)})
+    assert interpreter.state == {}
+    assert interpreter.run({"x": normal(2, 3)})["y"].shape == (2, 3)
+    with pytest.raises(mslite.Error, match="'h' is a streaming state"):
+        interpreter.run({"x": normal(2, 3), "h": normal(2, 3)})
+
+
+def test_bench_times_every_run_from_a_fresh_state(tmp_path, capsys):
+    text = CACHE.replace("y = ReduceMax<axes = [1]>(new_k)", "y = Concat<axis = 2>(new_k, x)")
+    mslite.convert(onnx_model(text), state={"past_*": "new_*"}, verify=False).save(tmp_path / "m")
+    main(["bench", str(tmp_path / "m"), "--runs", "3"])
+    assert "3 runs" in capsys.readouterr().out
+
+
 def test_a_cache_starts_empty_and_grows(tmp_path):
     source, target = tmp_path / "cache.onnx", tmp_path / "cache.msl"
     source.write_bytes(onnx_model(CACHE).SerializeToString())

@@ -13,6 +13,8 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 
 def _checked(path: PathLike) -> PathLike:
+    if not isinstance(path, str | os.PathLike):
+        raise OSError("it is not a path")
     if "\0" in os.fsdecode(path):  # `open` raises ValueError for this one flaw.
         raise OSError("a path cannot hold a null character")
     return path

@@ -1,5 +1,6 @@
 """Made-up inputs, for checking, sizing and timing a model when the user gives none."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -18,13 +19,12 @@ def seeded_inputs(
     `inputs` are types and shapes, in which anything but an integer is a dynamic size.
     """
     tried = []
-    for batch, other in sizes:
+    # Beside tokens, floats of four axes are likely a cache. An empty one fits any mask.
+    has_tokens = any(dtype.kind == "i" and len(shape) == 2 for dtype, shape in inputs)
+    for (batch, other), empties in itertools.product(sizes, (False, has_tokens)):
         shapes = [
-            [
-                size if isinstance(size, int) else batch if axis == 0 and len(shape) > 1 else other
-                for axis, size in enumerate(shape)
-            ]
-            for _, shape in inputs
+            _sized(shape, batch, 0 if empties and dtype.kind == "f" and len(shape) == 4 else other)
+            for dtype, shape in inputs
         ]
         # NumPy limits the other sizes of an empty array too.
         elements = sum(math.prod(size or 1 for size in shape) for shape in shapes)
@@ -32,6 +32,13 @@ def seeded_inputs(
             tried.append(shapes)
             random = np.random.default_rng(0)
             yield [_array(random, x[0], shape) for x, shape in zip(inputs, shapes, strict=True)]
+
+
+def _sized(shape: Sequence[object], batch: int, other: int) -> list[int]:
+    return [
+        size if isinstance(size, int) else batch if axis == 0 and len(shape) > 1 else other
+        for axis, size in enumerate(shape)
+    ]
 
 
 def _array(random: np.random.Generator, dtype: np.dtype[Any], shape: Sequence[int]) -> NDArray[Any]:

@@ -14,5 +14,9 @@ class CheckError(Error):
     """A model does not give the answers that it should."""
 
 
+def unknown_input(name: str, known: Iterable[str]) -> Error:
+    return Error(f"the model has no input '{name}'", f"name one of {quoted(known)}")
+
+
 def quoted(names: Iterable[object]) -> str:
     return ", ".join(f"'{name}'" for name in names) or "none"

@@ -135,3 +135,13 @@ def test_between_convolutions_it_stays_channels_last(mode, operators):
 def test_refusals(attributes, scales, message):
     with pytest.raises(mslite.Error, match=message):
         mslite.convert(resize(attributes, ", scales", scales=np.float32(scales)))
+
+
+@pytest.mark.parametrize("scale", ["1/10", "1/3", "2/5", "2/3", "4/5", "11/10", "8/5", "17/10"])
+def test_nearest_reads_a_float32_scale_as_the_fraction_that_it_stands_for(scale):
+    scale, x = Fraction(scale), np.arange(60, dtype=np.float32)
+    text = """(float[60] x) => (float[n] y) {
+        y = Resize<coordinate_transformation_mode = "asymmetric", nearest_mode = "floor">(x, "", s)
+    }"""
+    y = Interpreter(mslite.convert(onnx_model(text, s=np.float32([scale])))).run({"x": x})["y"]
+    assert y.tolist() == [math.floor(i / scale) for i in range(int(60 * scale))]

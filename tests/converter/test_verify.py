@@ -129,3 +129,23 @@ def test_a_decoder_with_a_cache_is_checked():
         y = Concat<axis = 0>(grown, mask)
     }"""
     assert pipeline.convert_and_report(onnx_model(text), {}, True)[1] == verify.Verdict(error=0.0)
+
+
+def test_outputs_that_are_all_nan_count_as_unchecked():
+    model = onnx_model("(float[4] x) => (y) { a = Sub(x, c) y = Log(a) }", c=np.float32(100))
+    with pytest.warns(UserWarning, match="its outputs are NaN"):
+        mslite.convert(model)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "(float[b, 1, samples] x) => (y) { y = MaxPool<kernel_shape = [400]>(x) }",
+        """(int64[b, n] ids, float[b, m] mask, float[b, 1, p, 1] cache) => (y) {
+            new = Cast<to = 1>(ids)  old = Flatten(cache)  all = Concat<axis = 1>(old, new)
+            y = Concat<axis = 0>(all, mask) }""",
+    ],
+    ids=["raw audio", "a cache with unrelated axis names"],
+)
+def test_inputs_are_found_for(text):
+    assert not pipeline.convert_and_report(onnx_model(text), {}, True)[1].skipped

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import TypeAlias
 
-from mslite.errors import Error, quoted
+from mslite.errors import Error, unknown_input
 from mslite.ir import dims
 from mslite.ir.types import Shape
 
@@ -13,7 +13,7 @@ Shapes: TypeAlias = Mapping[str, Sequence[int]]
 def check_input_names(shapes: Shapes, names: Collection[str]) -> None:
     for name in shapes:
         if name not in names:
-            raise Error(f"the model has no input '{name}'", f"name one of {quoted(names)}")
+            raise unknown_input(name, names)
 
 
 def input_shape(name: str, declared: Sequence[int] | None, shapes: Shapes) -> Shape:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from mslite.errors import Error, quoted
+from mslite.errors import Error, quoted, unknown_input
 from mslite.ir import dims
 from mslite.ir.graph import Graph, Port
 
@@ -17,7 +17,7 @@ def bind_state(graphs: Sequence[Graph], bindings: Mapping[str, str]) -> list[Gra
     for pattern in bindings:
         names = [port.name for graph in graphs for port in graph.inputs]
         if all(_wildcard(pattern, name) is None for name in names):
-            raise Error(f"the model has no input '{pattern}'", f"name one of {quoted(names)}")
+            raise unknown_input(pattern, names)
     return [replace(g, inputs=[_bound(port, g, bindings) for port in g.inputs]) for g in graphs]
 
 

@@ -29,7 +29,7 @@ _SUMMING = ops.Linear | ops.Reduce | ops.AveragePool | ops.LayerNorm | ops.Softm
 _ARITHMETIC = ops.Add | ops.Sub | ops.Mul | ops.Div | ops.Pow
 _FUNCTIONS = ops.Exp | ops.Log | ops.Erf | ops.Sin | ops.Cos | ops.Activation
 # (batch, other dynamic sizes), tried in turn: no one size suits every network's windows.
-_SIZES = ((2, 7), (1, 32), (1, 64), (1, 224), (1, 1))
+_SIZES = ((2, 7), (1, 32), (1, 64), (1, 224), (1, 1), (1, 16000))
 
 
 @dataclass(frozen=True)
@@ -44,12 +44,15 @@ def verify(original: Graph, model: Model) -> Verdict:
     original = _without_random(original)
     if not original.outputs:
         return Verdict(skipped="every output depends on random numbers")
-    reason = "its inputs are too large"
+    reason = ""
     for inputs in _candidate_inputs(original):
         try:
             expected = evaluate(original, inputs)
         except EvaluationError as error:
-            reason = f"no made-up input fits it ({error})"
+            reason = reason or f"no made-up input fits it ({error}); --input-shape may help"
+            continue
+        if any(y.size for y in expected) and all(np.isnan(y).all() for y in expected):
+            reason = "its outputs are NaN for made-up inputs"
             continue
         try:
             found = _run(model, original, inputs)
@@ -59,8 +62,10 @@ def verify(original: Graph, model: Model) -> Verdict:
         error_ratio = max(map(relative_error, found, expected))
         if not all(map(_agrees, found, expected)):
             _judge(original, inputs, found, expected)
+        if error_ratio == np.inf:
+            return Verdict(skipped="rounding alone changes an output's shape, or its finiteness")
         return Verdict(error_ratio)
-    return Verdict(skipped=reason)
+    return Verdict(skipped=reason or "its inputs are too large")
 
 
 def _candidate_inputs(graph: Graph) -> Iterator[list[Array]]:
@@ -144,6 +149,8 @@ def _judge(original: Graph, inputs: list[Array], found: list[Array], expected: l
                 _distance(moved, exact).max(initial=0) if moved.shape == exact.shape else np.inf
             )
             slacks[index] = max(slacks[index], _NOISE_MARGIN * spread)
+        if all(map(_agrees, found, expected, slacks)):
+            return
     for port, y, exact, slack in zip(original.outputs, found, expected, slacks, strict=True):
         if not _agrees(y, exact, slack):
             raise CheckError(

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mslite._files import PathLike, reading, replacing
-from mslite.errors import Error, quoted
+from mslite.errors import Error, quoted, unknown_input
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -34,7 +34,7 @@ def load_inputs(arguments: Sequence[str], names: Sequence[str]) -> Arrays:
         loaded, keys = _load(path, [name] if name else names)
         other_keys += keys
         if name and name not in names:
-            raise Error(f"the model has no input '{name}'", f"name one of {quoted(names)}")
+            raise unknown_input(name, names)
         if isinstance(loaded, np.ndarray) and not name:
             unnamed.append(loaded)
             continue

@@ -128,7 +128,9 @@ class Interpreter:
 
     def reset(self, state: Mapping[str, ArrayLike] | None = None) -> None:
         """Start the streaming states again: from zeros, or from those that `state` gives."""
-        given, names = state or {}, [port.name for port in self._states]
+        given, names = {} if state is None else state, [port.name for port in self._states]
+        if not isinstance(given, Mapping):
+            raise Error(f"state must be a dict of arrays, with keys among {quoted(names)}")
         if unknown := [name for name in given if name not in names]:
             raise Error(f"the model has no state {quoted(unknown)}; its states: {quoted(names)}")
         with self._lock:
@@ -199,6 +201,8 @@ class Interpreter:
         if not isinstance(inputs, (dict, Mapping)):  # The first is much quicker to test.
             raise Error(f"inputs must be a dict of arrays, with the keys {quoted(dtypes)}")
         if inputs.keys() != dtypes.keys():
+            if states := [port.name for port in self._states if port.name in inputs]:
+                raise Error(f"{quoted(states)} is a streaming state", "set it with reset()")
             raise wrong_names(inputs, dtypes)
         return [as_input(name, inputs[name], dtype) for name, dtype in dtypes.items()]
 
@@ -221,7 +225,7 @@ def _view_of(tensor: _native.Tensor, port: Port) -> NDArray[Any]:
     memory = (ctypes.c_char * (math.prod(shape) * port.dtype.itemsize)).from_address(
         tensor.data or 0
     )
-    return np.ndarray(shape, port.dtype, memory)
+    return np.ndarray(shape, port.dtype, memoryview(memory))
 
 
 def _close(handle: ctypes.c_void_p, model: Model) -> None:

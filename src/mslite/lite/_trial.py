@@ -4,12 +4,12 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 
 from mslite._samples import seeded_inputs
-from mslite.errors import Error, quoted
+from mslite.errors import Error, unknown_input
 from mslite.lite._arrays import Arrays
 from mslite.lite._interpreter import Interpreter
 
 # (batch, other dynamic sizes), tried in turn.
-_SIZES = ((1, 128), (1, 224), (1, 16), (1, 1))
+_SIZES = ((1, 128), (1, 224), (1, 16), (1, 1), (1, 16000))
 _DEFAULT_SECONDS, _FEWEST_RUNS, _MOST_RUNS = 2.0, 10, 10_000
 
 
@@ -21,7 +21,7 @@ def made_up_inputs(
     """Inputs on which `attempt` succeeds. `fixed` gives some inputs' sizes; -1 leaves one open."""
     names = [port.name for port in interpreter.inputs]
     if unknown := [name for name in fixed if name not in names]:
-        raise Error(f"the model has no input {quoted(unknown)}", f"name one of {quoted(names)}")
+        raise unknown_input(unknown[0], names)
     types = []
     for port in interpreter.inputs:
         declared = dict(enumerate(port.shape))
@@ -36,7 +36,8 @@ def made_up_inputs(
             errors.append(error)
         else:
             return inputs
-    raise errors[0] if errors else Error("the inputs are too large to make up")
+    cause = str(errors[0]).partition("\n")[0] if errors else "they are too large"
+    raise Error(f"no made-up inputs fit the model: {cause}", "give real ones, or --input-shape")
 
 
 def time_runs(interpreter: Interpreter, inputs: Arrays, runs: int | None) -> list[float]:
@@ -44,6 +45,7 @@ def time_runs(interpreter: Interpreter, inputs: Arrays, runs: int | None) -> lis
     times: list[float] = []
     deadline = time.perf_counter() + _DEFAULT_SECONDS
     while len(times) < (runs or _MOST_RUNS):
+        interpreter.reset()  # A growing state would outgrow the other inputs.
         start = time.perf_counter()
         if not runs and start > deadline and len(times) >= _FEWEST_RUNS:
             break

@@ -119,6 +119,8 @@ def _resize_axis(x: Term, axis: int, to: Stretch, how: Resampling) -> Term:
     samples = size_term(x.build, to.length).count_up().cast(DType.FLOAT64)
     at = _coordinates(samples, size, length, (new, old), to.region, how.coordinates)
     if how.interpolation == Interpolation.NEAREST:
+        if to.scale:  # It was stored as float32: 4 / 0.8 is meant to be 5, not 4.9999999.
+            at = at.cast(DType.FLOAT32).cast(DType.FLOAT64)
         y = x.take(_index(_nearest(at, new < old, how.rounding), size), axis)
     elif how.antialias:
         y = _filter_widely(x, axis, at, (old / new.at_least(1e-30)).at_least(1), how)

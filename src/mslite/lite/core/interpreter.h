@@ -18,6 +18,7 @@ typedef struct {
   msl_buffer spare; /* takes the next value, while the last may still be read */
   uint64_t offset;  /* in the arena */
   int32_t block;
+  bool has_started; /* of a state: a run or the caller has given it a value */
 } msl_slot;
 
 typedef struct {

@@ -8,7 +8,6 @@ static int32_t position_of(const msl_interpreter *self, size_t index) {
   return self->main->graph->inputs.count - self->main->graph->state_count + (int32_t)index;
 }
 
-/* Its value has no data until the state has started. */
 static msl_slot *slot_of(const msl_interpreter *self, size_t index) {
   return &self->main->slots[self->main->graph->inputs.values[position_of(self, index)]];
 }
@@ -34,7 +33,7 @@ msl_status msl_start_states(msl_interpreter *self) {
   const msl_port *port;
   for (size_t index = 0; (port = msl_state(self, index)); index++) {
     msl_slot *slot = slot_of(self, index);
-    if (slot->value.data) continue;
+    if (slot->has_started) continue;
     int32_t growing = self->main->graph->inputs.growing_axes[position_of(self, index)];
     for (int axis = 0; axis < port->rank; axis++) {
       int64_t dynamic = axis == growing ? 0 : size_named(self, port->axis_names[axis]);
@@ -64,6 +63,7 @@ msl_status msl_advance_states(msl_interpreter *self) {
   }
   for (size_t index = 0; index < count; index++) {
     MSL_TRY(msl_hold(self, slot_of(self, index), &self->updates[index]));
+    slot_of(self, index)->has_started = true;
   }
   return MSL_OK;
 }
@@ -74,7 +74,8 @@ const msl_port *msl_state(const msl_interpreter *self, size_t index) {
 }
 
 void msl_get_state(const msl_interpreter *self, size_t index, msl_tensor *state) {
-  *state = msl_state(self, index) ? msl_tensor_of(&slot_of(self, index)->value) : (msl_tensor){0};
+  bool has_value = msl_state(self, index) && slot_of(self, index)->has_started;
+  *state = has_value ? msl_tensor_of(&slot_of(self, index)->value) : (msl_tensor){0};
 }
 
 msl_status msl_set_state(msl_interpreter *self, size_t index, const msl_tensor *state,
@@ -82,11 +83,11 @@ msl_status msl_set_state(msl_interpreter *self, size_t index, const msl_tensor *
   self->error = error;
   if (!msl_state(self, index)) return msl_fail(error, MSL_BAD_INPUT, "there is no such state");
   msl_slot *slot = slot_of(self, index);
-  if (!state) {
-    slot->value.data = NULL;
-    return MSL_OK;
+  if (state) {
+    msl_value value;
+    MSL_TRY(msl_check_input(self, position_of(self, index), state, &value));
+    MSL_TRY(msl_hold(self, slot, &value));
   }
-  msl_value value;
-  MSL_TRY(msl_check_input(self, position_of(self, index), state, &value));
-  return msl_hold(self, slot, &value);
+  slot->has_started = state != NULL;
+  return MSL_OK;
 }
