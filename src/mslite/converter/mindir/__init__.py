@@ -1,4 +1,4 @@
-"""The importer of MindIR, the format that MindSpore exports."""
+"""The importer of MindSpore's MindIR. Importing a module registers its operators."""
 
 from mslite.converter.mindir import (
     arithmetic,
@@ -12,4 +12,3 @@ from mslite.converter.mindir import (
 from mslite.converter.mindir.importer import import_mindir, is_mindir
 
 __all__ = ["import_mindir", "is_mindir"]
-_REGISTERED = (arithmetic, indexing, layers, movement, reduction, structure, windows)

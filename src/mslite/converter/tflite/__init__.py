@@ -1,4 +1,4 @@
-"""The TFLite importer."""
+"""The TFLite importer. Importing a module registers its operators."""
 
 from mslite.converter.tflite import (
     arithmetic,
@@ -14,14 +14,3 @@ from mslite.converter.tflite import (
 from mslite.converter.tflite.importer import import_tflite, is_tflite
 
 __all__ = ["import_tflite", "is_tflite"]
-_REGISTERED = (
-    arithmetic,
-    control,
-    detection,
-    indexing,
-    layers,
-    movement,
-    recurrent,
-    reduction,
-    spatial,
-)

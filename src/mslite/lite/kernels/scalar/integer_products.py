@@ -1,7 +1,5 @@
 """Portable integer convolution and matrix product. Weights are read where they lie, unpacked."""
 
-from typing import Annotated
-
 import numpy as np
 
 from mslite._dtypes import MAX_RANK, DType
@@ -15,17 +13,17 @@ from mslite.lite.kernels.language.memory import (
     Int16s,
     Int32s,
     Ints,
-    Struct,
     local,
     zero_bytes,
 )
+from mslite.lite.kernels.scalar.batches import Batches, plan_batches
 from mslite.lite.kernels.scalar.planning import (
     divide_work,
     last_size,
     share,
     size_between,
 )
-from mslite.lite.kernels.scalar.walk import Walk, broadcast_into, finish_walk, locate, start_walk
+from mslite.lite.kernels.scalar.walk import locate
 from mslite.lite.kernels.scalar.window import (
     Geometry,
     has_valid_window,
@@ -169,13 +167,6 @@ def run_conv(node: Node, task: int, scratch: Bytes) -> None:
             multiply_row(node, row, depth, weight.data, channel, channel + filters, sums)
 
 
-class Batches(Struct):
-    """Strides count matrices."""
-
-    walk: Annotated[Walk, 1]
-    strides: Annotated[Ints, 2 * MAX_RANK]
-
-
 @routine
 def accepts_matmul(node: Node) -> bool:
     a, b = node.inputs[0], node.inputs[1]
@@ -185,19 +176,11 @@ def accepts_matmul(node: Node) -> bool:
 
 @routine
 def plan_matmul(node: Node) -> int:
-    batches, a, b, y = Batches(node.state), node.inputs[0], node.inputs[1], node.outputs[0]
-    depth, columns = b.shape[b.rank - 2], last_size(b)
-    if MatMulAttributes(node.attributes).transpose_b:
-        depth, columns = columns, depth
-    if last_size(a) != depth:
-        return Fault.FEATURES
-    start_walk(batches.walk, y.rank - 2)
-    for index in range(2):
-        x, strides = node.inputs[index], batches.strides + index * MAX_RANK
-        if not broadcast_into(batches.walk, x.shape, x.rank - 2, strides):
-            return Fault.BROADCAST
-    finish_walk(batches.walk, y, batches.strides, 2)
-    y.shape[y.rank - 2], y.shape[y.rank - 1] = a.shape[a.rank - 2], columns
+    transposed = MatMulAttributes(node.attributes).transpose_b != 0
+    fault = plan_batches(node, Batches(node.state), transposed)
+    if fault:
+        return fault
+    depth = last_size(node.inputs[0])
     node.scratch_bytes = 2 * depth
     return plan_sums(node, depth)
 

@@ -1,27 +1,20 @@
 """MatMul of any type, a row at a time in 64-bit slots. Only float32 fuses an ending."""
 
 import math
-from typing import Annotated
 
 from mslite._dtypes import MAX_RANK, DType
 from mslite.ir.operators.linear import MatMul
 from mslite.lite.kernels.abi import Fault, Node
 from mslite.lite.kernels.language.functions import inline, routine
 from mslite.lite.kernels.language.kernel import Kernel, attributes_of
-from mslite.lite.kernels.language.memory import Bytes, Doubles, Ints, Struct, local, zero_bytes
+from mslite.lite.kernels.language.memory import Bytes, Doubles, Ints, local, zero_bytes
+from mslite.lite.kernels.scalar.batches import Batches, plan_batches
 from mslite.lite.kernels.scalar.numbers import is_float, narrow, widen, wrapping_add, wrapping_mul
 from mslite.lite.kernels.scalar.planning import divide_work, last_size, share, size_between
-from mslite.lite.kernels.scalar.walk import Walk, broadcast_into, finish_walk, locate, start_walk
+from mslite.lite.kernels.scalar.walk import locate
 
 MatMulAttributes = attributes_of(MatMul)
 _new_position = local(Ints, MAX_RANK)
-
-
-class Batches(Struct):
-    """The strides of both operands over the leading axes, counted in matrices."""
-
-    walk: Annotated[Walk, 1]
-    strides: Annotated[Ints, 2 * MAX_RANK]
 
 
 @routine
@@ -35,21 +28,12 @@ def accepts(node: Node) -> bool:
 
 @routine
 def plan(node: Node) -> int:
-    batches, a, b, y = Batches(node.state), node.inputs[0], node.inputs[1], node.outputs[0]
-    depth, columns = b.shape[b.rank - 2], last_size(b)
-    if MatMulAttributes(node.attributes).transpose_b:
-        depth, columns = columns, depth
-    if last_size(a) != depth:
-        return Fault.FEATURES
-    start_walk(batches.walk, y.rank - 2)
-    for index in range(2):
-        x = node.inputs[index]
-        if not broadcast_into(
-            batches.walk, x.shape, x.rank - 2, batches.strides + index * MAX_RANK
-        ):
-            return Fault.BROADCAST
-    finish_walk(batches.walk, y, batches.strides, 2)
-    y.shape[y.rank - 2], y.shape[y.rank - 1] = a.shape[a.rank - 2], columns
+    transposed = MatMulAttributes(node.attributes).transpose_b != 0
+    fault = plan_batches(node, Batches(node.state), transposed)
+    if fault:
+        return fault
+    b, y = node.inputs[1], node.outputs[0]
+    depth, columns = last_size(node.inputs[0]), last_size(y)
     divide_work(node, size_between(y, 0, y.rank - 1), depth * columns)
     node.scratch_bytes = 8 * (depth + columns + last_size(b))
     node.flops = 2.0 * size_between(y, 0, y.rank) * depth

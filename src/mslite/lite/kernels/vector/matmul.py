@@ -1,13 +1,12 @@
 """MatMul: by a constant matrix that is packed once, or by anything, packed a panel at a time."""
 
-from typing import Annotated
-
 from mslite._dtypes import MAX_RANK
 from mslite.ir.operators.linear import MatMul
 from mslite.lite.kernels.abi import Fault, Node
 from mslite.lite.kernels.language.functions import inline, routine
 from mslite.lite.kernels.language.kernel import Kernel, Packing, attributes_of
-from mslite.lite.kernels.language.memory import Bytes, FloatRows, Floats, Ints, Struct, local
+from mslite.lite.kernels.language.memory import Bytes, FloatRows, Floats, Ints, local
+from mslite.lite.kernels.scalar.batches import Batches, plan_batches
 from mslite.lite.kernels.scalar.planning import (
     ceil_div,
     copy_shape,
@@ -16,7 +15,7 @@ from mslite.lite.kernels.scalar.planning import (
     share,
     size_between,
 )
-from mslite.lite.kernels.scalar.walk import Walk, broadcast_into, finish_walk, locate, start_walk
+from mslite.lite.kernels.scalar.walk import locate
 from mslite.lite.kernels.vector.gemm import (
     PANEL,
     Product,
@@ -106,11 +105,9 @@ def run_constant(node: Node, task: int, scratch: Bytes) -> None:
     multiply(product)
 
 
-class Batched(Struct):
-    """A piece is one block of rows of one panel of one matrix. Strides count matrices."""
+class Batched(Batches):
+    """A piece is one block of rows of one panel of one matrix."""
 
-    walk: Annotated[Walk, 1]
-    strides: Annotated[Ints, 2 * MAX_RANK]
     row_blocks: int
     panels: int
     pieces: int
@@ -118,20 +115,12 @@ class Batched(Struct):
 
 @routine
 def plan_any(node: Node) -> int:
-    batched, a, y = Batched(node.state), node.inputs[0], node.outputs[0]
-    depth, columns = _depth_and_columns(node)
-    if last_size(a) != depth:
-        return Fault.FEATURES
-    start_walk(batched.walk, y.rank - 2)
-    for index in range(2):
-        x = node.inputs[index]
-        if not broadcast_into(
-            batched.walk, x.shape, x.rank - 2, batched.strides + index * MAX_RANK
-        ):
-            return Fault.BROADCAST
-    finish_walk(batched.walk, y, batched.strides, 2)
-    rows = a.shape[a.rank - 2]
-    y.shape[y.rank - 2], y.shape[y.rank - 1] = rows, columns
+    batched, y = Batched(node.state), node.outputs[0]
+    transposed = MatMulAttributes(node.attributes).transpose_b != 0
+    fault = plan_batches(node, batched, transposed)
+    if fault:
+        return fault
+    rows, (depth, columns) = y.shape[y.rank - 2], _depth_and_columns(node)
     batched.row_blocks, batched.panels = ceil_div(rows, _BATCHED_ROWS), ceil_div(columns, PANEL)
     batched.pieces = size_between(y, 0, y.rank - 2) * batched.panels * batched.row_blocks
     divide_work(node, batched.pieces, min(rows, _BATCHED_ROWS) * depth)
