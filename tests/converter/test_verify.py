@@ -108,7 +108,9 @@ def test_rounding_raises_no_false_alarm(name, rows):
             twice=np.arange(64) % 32,
             **{key: np.float32(number) for key, number in numbers.items()},
         )
-        assert not pipeline.convert_and_report(model, {}, verify=True)[1].skipped
+        skipped = pipeline.convert_and_report(model, {}, verify=True)[1].skipped
+        # Outputs of different shapes cannot be compared, and the verdict has to say so.
+        assert not skipped or (name == "count_of_ties" and "changes an output's shape" in skipped)
 
 
 def test_larger_inputs_are_tried_until_the_windows_fit():

@@ -26,7 +26,7 @@ CASES = {
     "arg_sort": (ops.ArgSort(), X, ints(2)),
     "attention": (ops.Attention(scale=0.5), X[None], X[None], X[None]),
     "average_pool": (ops.AveragePool(kernel=(2,), **window(1)), X),
-    "bit_cast": (ops.BitCast(to=DType.INT32), X),
+    "bit_cast": (ops.BitCast(to=DType.UINT8), BYTES),
     "concat": (ops.Concat(axis=1), X, X),
     "conv_depthwise": (ops.Conv(groups=5, **window(1)), X, Constant(normal(5, 2, 1))),
     "conv_indirect": (ops.Conv(**window(1)), X, Constant(normal(3, 2, 5))),
