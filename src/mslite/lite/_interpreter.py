@@ -92,6 +92,10 @@ class Interpreter:
             raise Error("two of the model's inputs have the same name")
         self._given = (_native.Tensor * len(self.inputs))()
         self._results = (_native.Tensor * len(self.outputs))()
+        given = self._given, ctypes.c_size_t(len(self._given))
+        results = self._results, ctypes.c_size_t(len(self._results))
+        self._prepare_arguments = *given, ctypes.byref(self._message)
+        self._run_arguments = *given, *results, ctypes.byref(self._message)
         self._tensors = list(self._given)
         self._shapes: list[tuple[int, ...]] = [()] * len(self.inputs)
         self._views: dict[str, NDArray[Any]] = {}
@@ -103,7 +107,7 @@ class Interpreter:
         """The outputs by name, in the model's order. The caller owns them."""
         arrays = self._arrays(inputs)
         with self._lock:
-            self._call(self._library.msl_run, arrays, self._results, len(self._results))
+            self._call(self._library.msl_run, arrays, self._run_arguments)
             # ctypes is slow beside a small model, and the results seldom move or change shape.
             if (described := bytes(self._results)) != self._viewed:
                 results = zip(self.outputs, self._results, strict=True)
@@ -148,7 +152,7 @@ class Interpreter:
         """Plan and allocate for inputs like these now, and not in the first `run`."""
         arrays = self._arrays(inputs)
         with self._lock:
-            self._call(self._library.msl_prepare, arrays)
+            self._call(self._library.msl_prepare, arrays, self._prepare_arguments)
 
     @property
     def memory(self) -> Memory:
@@ -207,17 +211,27 @@ class Interpreter:
         return [as_input(name, inputs[name], dtype) for name, dtype in dtypes.items()]
 
     def _call(
-        self, function: Callable[..., int], arrays: Sequence[NDArray[Any]], *more: Any
+        self,
+        function: Callable[..., int],
+        arrays: Sequence[NDArray[Any]],
+        arguments: tuple[Any, ...],
     ) -> None:
         for index, array in enumerate(arrays):
             tensor = self._tensors[index]
-            tensor.data = array.ctypes.data
+            tensor.data = _address_of(array)
             if array.shape != self._shapes[index]:
                 tensor.rank, tensor.shape = array.ndim, array.shape
                 self._shapes[index] = array.shape
         self._stopper.reason = None
-        if function(self._open_handle(), self._given, len(arrays), *more, self._message):
+        if function(self._open_handle(), *arguments):
             raise self._stopper.reason or Error(str(self._message))
+
+
+def _address_of(array: NDArray[Any]) -> int:
+    try:
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
+    except (TypeError, ValueError):  # It is read-only or empty. This way takes three times as long.
+        return array.ctypes.data
 
 
 def _view_of(tensor: _native.Tensor, port: Port) -> NDArray[Any]:

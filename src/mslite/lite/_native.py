@@ -77,6 +77,7 @@ class Layer(ctypes.Structure):
 
 
 _HANDLE, _MESSAGE, _TENSORS = c_void_p, POINTER(Message), POINTER(Tensor)
+# msl_run and msl_prepare are left out: checking their arguments would double the cost of a call.
 _SIGNATURES = {
     "msl_model_from_memory": (c_int, c_void_p, c_size_t, POINTER(_HANDLE), _MESSAGE),
     "msl_model_close": (None, _HANDLE),
@@ -88,8 +89,6 @@ _SIGNATURES = {
     "msl_state": (POINTER(Port), _HANDLE, c_size_t),
     "msl_get_state": (None, _HANDLE, c_size_t, _TENSORS),
     "msl_set_state": (c_int, _HANDLE, c_size_t, _TENSORS, _MESSAGE),
-    "msl_run": (c_int, _HANDLE, _TENSORS, c_size_t, _TENSORS, c_size_t, _MESSAGE),
-    "msl_prepare": (c_int, _HANDLE, _TENSORS, c_size_t, _MESSAGE),
     "msl_memory_use": (None, _HANDLE, POINTER(Memory)),
     "msl_profile": (c_int, _HANDLE, c_size_t, POINTER(Layer)),
 }

@@ -125,6 +125,16 @@ def _is_dense(node: Node) -> bool:
     return True
 
 
+@routine
+def _fill_margin(conv: Indirect, line: Floats, left: int, margin: Floats) -> None:
+    """A copy of a tap that starts at `left`, with zeros for the cells outside the line."""
+    channels = conv.geometry.channels
+    start, stop = max(left, 0), min(left + conv.span, conv.geometry.width.size)
+    zero_bytes(margin, 4 * conv.depth)
+    inside = 4 * channels * max(stop - start, 0)
+    copy_bytes(margin + (start - left) * channels, line + start * channels, inside)
+
+
 @inline
 def _list_tap(
     conv: Indirect,
@@ -136,21 +146,23 @@ def _list_tap(
     spare: Floats,
 ) -> Floats:
     """One tap of `count` neighbouring pixels. Returns what is left of `spare`, for margins."""
-    width, channels, span = conv.geometry.width, conv.geometry.channels, conv.span
-    size, stride = width.size, width.stride
+    width, channels = conv.geometry.width, conv.geometry.channels
+    stride, last_inside = width.stride, width.size - conv.span
     for i in range(count):
-        if left >= 0 and left + span <= size:
-            table[i] = line + left * channels
-        elif span == 1:
-            table[i] = zeros
+        table[i] = line + (left + i * stride) * channels
+    # Only the pixels at the two ends can reach outside the line.
+    first, stop = 0, count
+    while first < stop:
+        if left + first * stride < 0:
+            i, first = first, first + 1
+        elif left + (stop - 1) * stride > last_inside:
+            i = stop = stop - 1
         else:
-            start, stop = max(left, 0), min(left + span, size)
-            zero_bytes(spare, 4 * conv.depth)
-            inside = 4 * channels * max(stop - start, 0)
-            copy_bytes(spare + (start - left) * channels, line + start * channels, inside)
-            table[i] = spare
+            break
+        table[i] = zeros if conv.span == 1 else spare
+        if conv.span > 1:
+            _fill_margin(conv, line, left + i * stride, spare)
             spare += conv.depth
-        left += stride
     return spare
 
 

@@ -21,7 +21,7 @@ TILE_ROWS, TILE_VECTORS = 6, ISA.registers // 8
 PANEL = TILE_VECTORS * LANES
 # Deeper products go in slabs, so that a slab of each operand stays in cache.
 _SLAB_DEPTH = 384
-_LINE_FLOATS = 16
+_LINE_FLOATS, _PAGE_FLOATS = 16, 1024
 _new_sums = local(Vecs, TILE_ROWS * TILE_VECTORS)
 _new_weights = local(Vecs, TILE_VECTORS)
 _new_rows = local(FloatRows, TILE_ROWS)
@@ -193,7 +193,9 @@ def _multiply_slab(product: Product, slab: Slab) -> None:
     for column in range(0, product.columns, PANEL):
         slab.column, slab.width = column, min(PANEL, product.columns - column)
         slab.weights = _panel_row(product, column, k)
-        if column + PANEL < product.columns:
+        if product.rows <= TILE_ROWS:  # One tile uses each weight once: run a page ahead of it.
+            slab.ahead, slab.ahead_step = slab.weights + _PAGE_FLOATS, slab.width
+        elif column + PANEL < product.columns:
             slab.ahead = _panel_row(product, column + PANEL, k)
         else:
             slab.ahead = _panel_row(product, 0, k + slab_depth)

@@ -4,7 +4,7 @@ from mslite.ir.operators.movement import Transpose
 from mslite.lite.kernels.abi import Fault, Node
 from mslite.lite.kernels.language.functions import inline, routine
 from mslite.lite.kernels.language.kernel import Kernel, attributes_of
-from mslite.lite.kernels.language.memory import Bytes, Floats, Struct, local
+from mslite.lite.kernels.language.memory import Bytes, Floats, Struct, UInt32s, local
 from mslite.lite.kernels.language.simd import LANES, Vecs, interleave, splat
 from mslite.lite.kernels.scalar.planning import ceil_div, divide_work, share, size_between
 from mslite.lite.kernels.scalar.strided_copy import accepts_transpose
@@ -76,6 +76,14 @@ def plan(node: Node) -> int:
     return Fault.NONE
 
 
+@inline
+def _interleave_rows(x: Floats, x_stride: int, rows: int, columns: int, y: Floats) -> None:
+    source, target = UInt32s(x), UInt32s(y)
+    for column in range(columns):
+        for row in range(rows):
+            target[column * rows + row] = source[row * x_stride + column]
+
+
 @routine
 def run(node: Node, task: int, scratch: Bytes) -> None:
     swap = Swap(node.state)
@@ -85,7 +93,11 @@ def run(node: Node, task: int, scratch: Bytes) -> None:
     for _ in range(first, stop):
         x = Floats(node.inputs[0].data) + (start + left)
         y = Floats(node.outputs[0].data) + (start + left * rows)
-        transpose_matrix(x, columns, rows, min(LANES, columns - left), y, rows, rows)
+        width = min(LANES, columns - left)
+        if rows == 3:  # The colours of an image: a square of registers would be mostly empty.
+            _interleave_rows(x, columns, 3, width, y)
+        else:
+            transpose_matrix(x, columns, rows, width, y, rows, rows)
         left += LANES
         if left >= columns:
             start, left = start + rows * columns, 0
