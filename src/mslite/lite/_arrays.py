@@ -65,6 +65,9 @@ def _load(path: str, names: Sequence[str]) -> tuple[NDArray[Any] | Arrays, list[
             if isinstance(loaded, np.ndarray):
                 return loaded, []
             wanted = {key: loaded[key] for key in loaded if key in names}
+            numbered = {name: f"input_{index}" for index, name in enumerate(names)}
+            if not wanted and all(key in loaded for key in numbered.values()):
+                return {name: loaded[key] for name, key in numbered.items()}, []
             return wanted, [key for key in loaded if key not in wanted]
         except Exception as error:  # NumPy, zipfile and each decompressor have their own kinds.
             raise Error(f"'{path}' is truncated, damaged, or not plain numbers: {error}") from None
