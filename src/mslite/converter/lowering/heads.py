@@ -4,9 +4,9 @@ from itertools import pairwise
 
 from mslite._dtypes import DType
 from mslite.converter.lowering.indexing import positions, scatter_nd
-from mslite.converter.lowering.terms import Term, join, size_term
 from mslite.ir import operators as ops
 from mslite.ir.dims import Dim
+from mslite.ir.terms import Term, join, size_term
 
 
 def places_of(like: Term, size: Dim, trailing_axes: int = 0) -> Term:

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from mslite._dtypes import DType
-from mslite.converter.lowering.terms import Term
 from mslite.ir import dims
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.dims import Dim
 from mslite.ir.graph import Port, Value
+from mslite.ir.terms import Term
 from mslite.ir.types import TensorType
 
 Capture = Callable[[Term], Term]

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 from mslite._dtypes import DType
 from mslite.converter.lowering.loops import Capture, repeat
-from mslite.converter.lowering.terms import Term, size_term
 from mslite.ir import operators as ops
+from mslite.ir.terms import Term, size_term
 
 Activation = Callable[[Term], Term]
 

@@ -10,12 +10,12 @@ from enum import Enum, auto
 import numpy as np
 
 from mslite._dtypes import DType
-from mslite.converter.lowering.terms import Term, size_term, total
 from mslite.ir import dims
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.dims import Dim
 from mslite.ir.graph import Value
+from mslite.ir.terms import Term, size_term, total
 
 
 class Interpolation(Enum):

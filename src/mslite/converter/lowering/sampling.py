@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from mslite._dtypes import DType
 from mslite.converter.lowering.resize import Interpolation, cubic_weight
-from mslite.converter.lowering.terms import Term, size_term
 from mslite.ir import operators as ops
 from mslite.ir.dims import Dim
+from mslite.ir.terms import Term, size_term
 
 _CUBIC_COEFFICIENT = -0.75
 

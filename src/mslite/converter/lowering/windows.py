@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from functools import reduce
 
-from mslite.converter.lowering.terms import Term, size_term, total
 from mslite.ir import dims
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.dims import Dim
+from mslite.ir.terms import Term, size_term, total
 
 
 def dense_strides(shape: Sequence[Dim]) -> list[Dim]:

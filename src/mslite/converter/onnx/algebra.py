@@ -4,12 +4,12 @@ from mslite._dtypes import DType
 from mslite.converter.lowering.einsum import einsum
 from mslite.converter.lowering.indexing import gather_nd, positions
 from mslite.converter.lowering.loops import Capture, repeat
-from mslite.converter.lowering.terms import Term
 from mslite.converter.onnx.node import NodeError, OnnxNode, importer, normal_axis
 from mslite.ir import dims
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Value
+from mslite.ir.terms import Term
 
 
 @importer("CumSum", "CumProd")

@@ -6,13 +6,13 @@ from onnx import helper
 
 from mslite._dtypes import DType
 from mslite.converter.lowering.indexing import positions
-from mslite.converter.lowering.terms import Term
 from mslite.converter.onnx.node import IMPORTERS, NodeError, OnnxNode, importer
 from mslite.converter.onnx.scope import Scope
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Value
 from mslite.ir.operators import Reduction
+from mslite.ir.terms import Term
 
 _BERT_EPSILON = 1e-12
 # The ONNX operators that can be fused, with the attributes that the fused node's numbers stand for.

@@ -17,12 +17,12 @@ from mslite.converter.lowering.heads import (
     stack_groups,
     write_cache,
 )
-from mslite.converter.lowering.terms import Term, join, size_term
 from mslite.converter.onnx.node import NodeError, OnnxNode, importer
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.dims import Dim
 from mslite.ir.graph import Value
+from mslite.ir.terms import Term, join, size_term
 
 # Finite, so that a row with nothing to see is no NaN.
 _HIDDEN = float(np.finfo(np.float32).min)

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mslite._dtypes import DType
-from mslite.converter.lowering.terms import Term, join
 from mslite.converter.onnx.node import NodeError, OnnxNode, importer
 from mslite.converter.onnx.tensors import computed_dtype, declared_dtype
 from mslite.ir import dims
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Value
+from mslite.ir.terms import Term, join
 
 _BLOCK_ELEMENTS = 32
 _BYTES = np.arange(256)

@@ -4,13 +4,13 @@ import math
 from dataclasses import replace
 
 from mslite._dtypes import DType
-from mslite.converter.lowering.terms import Term
 from mslite.converter.onnx.layers import channels_first, channels_last, window_of
 from mslite.converter.onnx.node import NodeError, OnnxNode, importer
 from mslite.ir import dims
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Value
+from mslite.ir.terms import Term
 
 
 def _order(node: OnnxNode) -> float:

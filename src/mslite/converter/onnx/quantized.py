@@ -8,13 +8,13 @@ from onnx import TensorProto
 from mslite._dtypes import DType
 from mslite.converter.lowering import quantized
 from mslite.converter.lowering.quantized import Grid
-from mslite.converter.lowering.terms import Term, size_term
 from mslite.converter.onnx.layers import channels_first, channels_last
 from mslite.converter.onnx.node import IMPORTERS, NodeError, OnnxNode, importer, normal_axis
 from mslite.converter.onnx.tensors import NARROW_DTYPES, computed_dtype, declared_dtype
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Value
+from mslite.ir.terms import Term, size_term
 
 
 def _lined_up(build: Builder, node: OnnxNode, parameter: Value) -> Value:

@@ -16,12 +16,12 @@ from mslite.converter.lowering.recurrent import (
     split_gates,
     tanh,
 )
-from mslite.converter.lowering.terms import Term, join, size_term, total
 from mslite.converter.onnx.node import NodeError, OnnxNode, importer
 from mslite.ir import dims
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Value
+from mslite.ir.terms import Term, join, size_term, total
 
 _WEIGHT, _RECURRENCE, _BIAS, _LENGTHS, _STATE, _PEEPHOLES = 1, 2, 3, 4, 5, 7
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}

@@ -7,7 +7,6 @@ from mslite._dtypes import DType
 from mslite.converter.lowering.loops import Capture, repeat
 from mslite.converter.lowering.resize import Interpolation
 from mslite.converter.lowering.sampling import Outside, Tap, taps, weighed_neighbours
-from mslite.converter.lowering.terms import Term, size_term, total
 from mslite.converter.onnx.layers import channels_first, channels_last
 from mslite.converter.onnx.node import NodeError, OnnxNode, importer
 from mslite.ir import dims
@@ -15,6 +14,7 @@ from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.dims import Dim
 from mslite.ir.graph import Value
+from mslite.ir.terms import Term, size_term, total
 
 # For the height, then the width: a region's start and end, the image's size, and the bin count.
 Extents = list[tuple[Term, Term, Dim, int]]

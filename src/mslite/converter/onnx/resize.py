@@ -16,12 +16,12 @@ from mslite.converter.lowering.resize import (
     Stretch,
     resize,
 )
-from mslite.converter.lowering.terms import Term, size_term
 from mslite.converter.onnx.node import NodeError, OnnxNode, importer, normal_axis
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.dims import Dim
 from mslite.ir.graph import Value
+from mslite.ir.terms import Term, size_term
 
 E = TypeVar("E", bound=Enum)
 Region = tuple[Term, Term] | None

@@ -3,7 +3,6 @@
 from mslite._dtypes import DType
 from mslite.converter.lowering.resize import Interpolation
 from mslite.converter.lowering.sampling import Outside, taps, weighed_neighbours
-from mslite.converter.lowering.terms import Term, size_term, total
 from mslite.converter.lowering.windows import dense_strides, window_coordinates
 from mslite.converter.onnx.layers import channels_first, channels_last, window_of
 from mslite.converter.onnx.node import NodeError, OnnxNode, importer
@@ -12,6 +11,7 @@ from mslite.ir import dims
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Value
+from mslite.ir.terms import Term, size_term, total
 
 # A sample's neighbours are one gather each, and every axis multiplies their number.
 _MAX_NEIGHBOURS = 64

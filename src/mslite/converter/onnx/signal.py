@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 from mslite._dtypes import DType
-from mslite.converter.lowering.terms import Term, join, size_term
 from mslite.converter.onnx.node import NodeError, OnnxNode, importer, normal_axis
 from mslite.converter.onnx.tensors import computed_dtype, declared_dtype
 from mslite.ir import dims
@@ -11,6 +10,7 @@ from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.dims import Dim
 from mslite.ir.graph import Value
+from mslite.ir.terms import Term, join, size_term
 
 _MEL_BREAK_HERTZ = 700
 

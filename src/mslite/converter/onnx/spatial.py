@@ -2,7 +2,6 @@
 
 from mslite._dtypes import MAX_RANK, DType
 from mslite.converter.lowering.conv_transpose import conv_transpose, full_length
-from mslite.converter.lowering.terms import Term
 from mslite.converter.lowering.windows import flat_offsets, window_coordinates
 from mslite.converter.onnx.layers import channels_first, channels_last, window_of
 from mslite.converter.onnx.node import NodeError, OnnxNode, importer
@@ -11,6 +10,7 @@ from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.dims import Dim
 from mslite.ir.graph import Value
+from mslite.ir.terms import Term
 
 
 @importer("ConvTranspose")

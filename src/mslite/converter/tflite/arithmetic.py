@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 from mslite._dtypes import DType
 from mslite.converter.lowering import quantized
-from mslite.converter.lowering.terms import Term, total
 from mslite.converter.tflite.node import CLIPS, TfliteNode, clip, importer
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Value
 from mslite.ir.operator import Operator
+from mslite.ir.terms import Term, total
 
 
 def _applying(op: Operator) -> Callable[..., Term]:

@@ -8,12 +8,12 @@ import numpy as np
 from mslite._dtypes import DType
 from mslite.converter.lowering import indexing
 from mslite.converter.lowering.suppression import corners_of, suppress
-from mslite.converter.lowering.terms import Term, size_term
 from mslite.converter.tflite.flatbuffer import read_flat_map
 from mslite.converter.tflite.node import NodeError, TfliteNode, importer
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Value
+from mslite.ir.terms import Term, size_term
 
 MAX_DETECTIONS = 1 << 16
 

@@ -2,12 +2,12 @@
 
 from mslite._dtypes import DType
 from mslite.converter.lowering import indexing
-from mslite.converter.lowering.terms import Term, join, size_term
 from mslite.converter.tflite.node import NodeError, TfliteNode, importer, normal_axis, with_axis
 from mslite.ir import dims
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Value
+from mslite.ir.terms import Term, join, size_term
 
 
 def _indices(build: Builder, node: TfliteNode, index: int) -> Value:

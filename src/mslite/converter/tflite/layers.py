@@ -6,11 +6,11 @@ import numpy as np
 
 from mslite._dtypes import DType
 from mslite.converter.lowering import quantized
-from mslite.converter.lowering.terms import Term
 from mslite.converter.tflite.node import NodeError, TfliteNode, importer
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Value
+from mslite.ir.terms import Term
 
 # How each convolution's weights become [filters, *window, channels].
 _WEIGHT_ORDERS = {

@@ -5,7 +5,6 @@ import itertools
 import numpy as np
 
 from mslite.converter.lowering import quantized
-from mslite.converter.lowering.terms import Term, join, size_term
 from mslite.converter.tflite.node import (
     NodeError,
     TfliteNode,
@@ -19,6 +18,7 @@ from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.dims import Dim
 from mslite.ir.graph import Value
+from mslite.ir.terms import Term, join, size_term
 
 _OPEN_END = 2**31 - 1
 

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, TypeVar
 
 from mslite._dtypes import DType
 from mslite.converter.lowering.quantized import UNBOUNDED, Grid, Range
-from mslite.converter.lowering.terms import Term
 from mslite.converter.tflite.model import Operation
 from mslite.converter.tflite.tensors import Tensor
 from mslite.errors import Error
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Value
+from mslite.ir.terms import Term
 
 if TYPE_CHECKING:
     from mslite.converter.tflite.scope import Scope

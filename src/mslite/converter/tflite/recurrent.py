@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 
 from mslite._dtypes import DType
 from mslite.converter.lowering.loops import repeat
-from mslite.converter.lowering.terms import Term, join
 from mslite.converter.tflite.node import NodeError, TfliteNode, importer
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Value
+from mslite.ir.terms import Term, join
 from mslite.ir.types import TensorType
 
 Cell = Callable[[Term, Sequence[Term], dict[int, Term]], list[Term]]

@@ -16,7 +16,6 @@ from mslite.converter.lowering.resize import (
     Rounding,
     resize,
 )
-from mslite.converter.lowering.terms import Term
 from mslite.converter.tflite.layers import as_hybrid_sees, window_of
 from mslite.converter.tflite.node import NodeError, TfliteNode, clip, importer
 from mslite.ir import dims
@@ -24,6 +23,7 @@ from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.dims import Dim
 from mslite.ir.graph import Value
+from mslite.ir.terms import Term
 
 
 def _pool(node: TfliteNode, x: Term, kind: ops.Reduction) -> Term:
