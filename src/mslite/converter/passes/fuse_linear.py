@@ -153,6 +153,8 @@ def split_rows_before_product(
     rows = result.shape[:-1]
     if y.rank != 2 or len(rows) < 2 or y.shape != (dims.product(rows), result.shape[-1]):
         return Declined("it does more than split the rows of a matrix")
+    if node_of(y).op.transpose_a:
+        return Declined("the rows are the operand's columns")
     if y.shape[0] == 0:
         return Declined("an empty result does not tell its sizes")
     return build.amend(y, {0: build.reshape(a, (*rows, a.shape[1]))})

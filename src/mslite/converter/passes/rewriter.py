@@ -107,7 +107,8 @@ class Rewriter(Builder):
         return self._constants[key]
 
     def emit(self, op: Operator, inputs: Sequence[Value | None]) -> Sequence[Value]:
-        if isinstance(op, Random):  # Neither folded nor merged: each gives its own numbers.
+        if isinstance(op, Random) and not any(inputs[1:]):
+            # Neither folded nor merged: without a key, each gives its own numbers.
             return super().emit(op, inputs)
         key = (op, tuple(inputs))
         if key not in self._results:

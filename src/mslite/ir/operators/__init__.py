@@ -1,5 +1,6 @@
 """Every operator, a family a file. Importing this package fills the opcode table."""
 
+from mslite.ir.operators.backward import *
 from mslite.ir.operators.bits import *
 from mslite.ir.operators.control import *
 from mslite.ir.operators.cumulative import *

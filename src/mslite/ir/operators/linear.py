@@ -48,9 +48,13 @@ class Linear(Operator):
 
 
 class MatMul(Linear, opcode=18):
-    """`a @ b` over broadcast leading axes. With `transpose_b`, `b` is [..., columns, depth]."""
+    """`a @ b` over broadcast leading axes.
+
+    With `transpose_a`, `a` is [..., depth, rows]; with `transpose_b`, `b` is [..., columns, depth].
+    """
 
     transpose_b: bool = False
+    transpose_a: bool = False
 
     def infer(
         self,
@@ -61,17 +65,19 @@ class MatMul(Linear, opcode=18):
     ) -> TensorType:
         require(a.dtype == b.dtype, "the inputs differ in type")
         require(min(a.rank, b.rank) >= 2, "the inputs need at least two dimensions")
+        rows, features = a.shape[:-3:-1] if self.transpose_a else a.shape[-2:]
         depth, columns = b.shape[:-3:-1] if self.transpose_b else b.shape[-2:]
         require(
-            dims.may_equal(a.shape[-1], depth),
-            f"the input has {a.shape[-1]} features, but the weights expect {depth}",
+            dims.may_equal(features, depth),
+            f"the input has {features} features, but the weights expect {depth}",
         )
         batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
-        return self.check_ending(a.with_shape([*batch, a.shape[-2], columns]), bias, residual)
+        return self.check_ending(a.with_shape([*batch, rows, columns]), bias, residual)
 
     def reference(
         self, a: Array, b: Array, bias: Array | None = None, residual: Array | None = None
     ) -> Array:
+        a = a.swapaxes(-1, -2) if self.transpose_a else a
         return self.end(a @ (b.swapaxes(-1, -2) if self.transpose_b else b), bias, residual)
 
 

@@ -20,6 +20,9 @@ class Random(Operator, opcode=27):
 
     Each number is a hash of `seed` and of how many came before it, so a new interpreter repeats
     the sequence. With a seed of 0, each interpreter picks its own. The reference is the first run.
+
+    A `key` is two int64, a seed and a counter. It replaces `seed` and all that came before: the
+    result then depends only on the key and the shape, and each key gives an independent stream.
     """
 
     dtype: DType
@@ -27,26 +30,30 @@ class Random(Operator, opcode=27):
     seed: int = 0
     shape_operands = (0,)
 
-    def infer(self, shape: TensorType) -> TensorType:
+    def infer(self, shape: TensorType, key: TensorType | None = None) -> TensorType:
+        require(not key or (key.dtype, key.shape) == (DType.INT64, (2,)), "a key is two int64")
         require(self.dtype in (DType.FLOAT32, DType.FLOAT64), "it gives float32 or float64")
         sizes = tuple(dims.unknown() if n is None else n for n in listed_sizes(shape))
         require(all(n >= 0 for n in sizes if isinstance(n, int)), "a size is negative")
         return TensorType(self.dtype, sizes)
 
-    def reference(self, shape: Array) -> Array:
+    def reference(self, shape: Array, key: Array | None = None) -> Array:
         count = math.prod(shape.tolist())
+        start = np.zeros(1, np.uint64)
+        for word in np.array([self.seed] if key is None else key, np.int64).view(np.uint64):
+            start = _mix(start + word)
         if self.normal:
-            radius, turn = self._uniform(2 * count, 53).reshape(count, 2).T
+            radius, turn = _uniform(start, 2 * count, 53).reshape(count, 2).T
             y = np.sqrt(-2 * np.log(1 - radius)) * np.cos(2 * math.pi * turn)
         else:
-            y = self._uniform(count, 24 if self.dtype == DType.FLOAT32 else 53)
+            y = _uniform(start, count, 24 if self.dtype == DType.FLOAT32 else 53)
         return np.asarray(y, self.dtype.numpy).reshape(shape.tolist())
 
-    def _uniform(self, count: int, bits: int) -> Array:
-        """With no more bits than the type holds, nothing rounds up to 1."""
-        key = _mix(np.array([self.seed], np.int64).view(np.uint64))
-        words = _mix(key + np.arange(1, count + 1, dtype=np.uint64) * np.uint64(COUNTER_STEP))
-        return np.asarray(words >> np.uint64(64 - bits), np.float64) * 2.0**-bits
+
+def _uniform(start: Array, count: int, bits: int) -> Array:
+    """With no more bits than the type holds, nothing rounds up to 1."""
+    words = _mix(start + np.arange(1, count + 1, dtype=np.uint64) * np.uint64(COUNTER_STEP))
+    return np.asarray(words >> np.uint64(64 - bits), np.float64) * 2.0**-bits
 
 
 def _mix(words: Array) -> Array:
