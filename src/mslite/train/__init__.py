@@ -1,0 +1,26 @@
+"""Write a model in Python and train it, on the graph and the kernels that inference uses."""
+
+from mslite.train import nn, ops
+from mslite.train.core.program import set_threads
+from mslite.train.core.randomness import set_seed
+from mslite.train.core.tensor import Parameter, Tensor
+from mslite.train.transforms.custom import custom_gradient, stop_gradient
+from mslite.train.transforms.grad import grad, value_and_grad
+from mslite.train.transforms.jit import jit, recompute
+from mslite.train.transforms.vmap import vmap
+
+__all__ = [
+    "Parameter",
+    "Tensor",
+    "custom_gradient",
+    "grad",
+    "jit",
+    "nn",
+    "ops",
+    "recompute",
+    "set_seed",
+    "set_threads",
+    "stop_gradient",
+    "value_and_grad",
+    "vmap",
+]

@@ -1,0 +1,1 @@
+"""Tensors, and the contexts that run or record what is done to them."""

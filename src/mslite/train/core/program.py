@@ -1,0 +1,57 @@
+"""A graph, optimized as a converted model is, and run by the same native runtime."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from numbers import Integral
+
+from mslite.converter.pipeline import optimize
+from mslite.errors import Error
+from mslite.ir.file.write import write_model
+from mslite.ir.graph import Graph
+from mslite.ir.transforms.markers import drop_barriers, lower_markers
+from mslite.ir.types import Array
+from mslite.lite import Interpreter, Model
+from mslite.train.core.location import UsageError
+
+_threads: int | None = None
+
+
+def set_threads(count: int | None) -> None:
+    """How many threads training uses. None is the default: the available cores, up to 8."""
+    global _threads
+    if count is not None and not (isinstance(count, Integral) and 1 <= count <= 256):
+        raise UsageError(f"threads must be a whole number from 1 to 256, not {count!r}")
+    _threads = count
+
+
+class Program:
+    def __init__(self, graph: Graph) -> None:
+        self._names = list(map(str, range(max(len(graph.inputs), len(graph.outputs)))))
+        numbered = replace(
+            graph,
+            inputs=[replace(p, name=n) for p, n in zip(graph.inputs, self._names, strict=False)],
+            outputs=[replace(p, name=n) for p, n in zip(graph.outputs, self._names, strict=False)],
+        )
+        optimized = drop_barriers(optimize(lower_markers(numbered)))
+        self.model = Model._adopt(write_model([optimized], {}))
+        self._interpreters: dict[int | None, Interpreter] = {}
+
+    def run(self, arrays: Sequence[Array], threads: int | None = None) -> list[Array]:
+        """Keeps its arena and its threads for the next call."""
+        threads = threads or _threads
+        if (interpreter := self._interpreters.get(threads)) is None:
+            interpreter = Interpreter(self.model, threads)
+            self._interpreters = {threads: interpreter}
+        return self._run_on(interpreter, arrays)
+
+    def run_and_release(self, arrays: Sequence[Array]) -> list[Array]:
+        with Interpreter(self.model, _threads) as interpreter:
+            return self._run_on(interpreter, arrays)
+
+    def _run_on(self, interpreter: Interpreter, arrays: Sequence[Array]) -> list[Array]:
+        try:
+            return list(interpreter.run(dict(zip(self._names, arrays, strict=False))).values())
+        except Error as error:
+            # The runtime's remedy lists the model's inputs, which here are only numbers.
+            cause = str(error).partition("\nTo fix:")[0]
+            raise UsageError(cause.replace(" '':", ":", 1)) from None

@@ -1,0 +1,1 @@
+"""Functions of tensors, with NumPy's names, broadcasting and indexing."""

@@ -1,0 +1,1 @@
+"""Functions of functions. They compose in any order."""
