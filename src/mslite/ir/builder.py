@@ -14,7 +14,7 @@ from mslite.ir import dims
 from mslite.ir import operators as ops
 from mslite.ir.dims import Atom, Dim, Symbolic
 from mslite.ir.graph import Graph, Node, Port, Value
-from mslite.ir.operator import Operator
+from mslite.ir.operator import Operator, as_tuple
 from mslite.ir.types import OperandError, TensorType, require
 
 Operand = Value | float | None
@@ -108,14 +108,17 @@ class Builder:
         atoms = [size.atom for size in value.shape if isinstance(size, Symbolic)]
         return any(atom in self._origins and self._origins[atom][0] is value for atom in atoms)
 
+    def origin(self, atom: Atom) -> tuple[Value, int]:
+        """The first tensor that has this unknown as a size, and the axis."""
+        return self._origins[atom]
+
     def _infer(self, op: Operator, inputs: Sequence[Value | None]) -> Node:
         inputs = list(inputs)
         while inputs and inputs[-1] is None:
             inputs.pop()
         node = Node(op, tuple(inputs), (), self.source)
         try:
-            inferred = op.infer(*(value and value.type for value in inputs))
-            types = inferred if isinstance(inferred, tuple) else (inferred,)
+            types = as_tuple(op.infer(*(value and value.type for value in inputs)))
             for excess in map(_excess, types):
                 require(not excess, excess)
         except OperandError as error:
@@ -144,6 +147,8 @@ class Builder:
             else:
                 terms = [self._measure_term(factors, n) for factors, n in size.terms.items()]
                 self._measured[size] = self._combine(ops.Add(), terms)
+            # Inference cannot tell that a difference of sizes is not negative.
+            self._measured[size].type = TensorType(DType.INT64, (1,), (size,))
         return self._measured[size]
 
     def _measure_term(self, factors: dims.Monomial, coefficient: int) -> Value:
@@ -154,7 +159,7 @@ class Builder:
 
     def _measure_atom(self, atom: Atom) -> Value:
         if atom.kind == "unknown":
-            value, axis = self._origins[atom]
+            value, axis = self.origin(atom)
             return self(ops.Gather(axis=0), self(ops.Shape(), value), self._measure(axis))
         op = {
             "quotient": ops.Div(),

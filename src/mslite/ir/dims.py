@@ -133,6 +133,13 @@ def may_equal(a: Dim, b: Dim) -> bool:
     return a == b or isinstance(a, Symbolic) or isinstance(b, Symbolic)
 
 
+def unknowns(dim: Dim) -> list[Atom]:
+    """The unknowns that a size is made of."""
+    atoms = [atom for factors in _terms(dim) for atom in factors]
+    inner = [found for atom in atoms for operand in atom.operands for found in unknowns(operand)]
+    return list(dict.fromkeys([*(atom for atom in atoms if atom.kind == "unknown"), *inner]))
+
+
 def _terms(dim: Dim) -> dict[Monomial, int]:
     return dim.terms if isinstance(dim, Symbolic) else {(): int(dim)}
 

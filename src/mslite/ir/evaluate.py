@@ -6,7 +6,7 @@ import numpy as np
 
 from mslite.errors import Error
 from mslite.ir.graph import Graph, Node, Value
-from mslite.ir.operator import Operator
+from mslite.ir.operator import Operator, as_tuple
 from mslite.ir.types import Array, OperandError, TensorType
 
 # The reference only serves checks, where made-up inputs may ask for anything.
@@ -21,14 +21,14 @@ class EvaluationError(Error):
 def apply_reference(op: Operator, inputs: Sequence[Array | None]) -> list[Array]:
     with np.errstate(all="ignore"):
         results = op.reference(*inputs)
-    return [np.asarray(r) for r in (results if isinstance(results, tuple) else [results])]
+    return [np.asarray(r) for r in as_tuple(results)]
 
 
 def _result_size(node: Node, operands: Sequence[Array | None]) -> int:
     size = node.outputs[0].type.size if node.outputs and not node.subgraphs else 0
     if not isinstance(size, int):
         inferred = node.op.infer(*(x if x is None else TensorType.of(x) for x in operands))
-        size = (inferred[0] if isinstance(inferred, tuple) else inferred).size
+        size = as_tuple(inferred)[0].size
     return size if isinstance(size, int) else 0
 
 

@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any, ClassVar, dataclass_transform, get_type_hints
 
 OPERATORS: dict[int, type[Operator]] = {}
+NO_FLOATS = "its result is never a float"
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
@@ -29,6 +30,15 @@ class Operator:
     """Input types to the output's type (or a tuple of them). Raises `OperandError`."""
     reference: ClassVar[Callable[..., Any]]
     """Input arrays to the output (or a tuple of them): the definition that kernels must meet."""
+    gradient: ClassVar[Callable[..., Any]]
+    """The terms `dy`, `y` and the inputs, to the leading inputs' gradients: a term or a tuple.
+
+    `dy` is the gradient of the result `y`, and None is zero. What nothing needs is dropped later.
+    """
+    no_gradient: ClassVar[str] = ""
+    """Why no gradient passes, for an operator without a rule."""
+    broadcasts: ClassVar[bool] = False
+    """Whether a gradient is still to be summed over the axes that its input is repeated along."""
 
     def __init_subclass__(cls, opcode: int | None = None) -> None:
         dataclass(frozen=True, kw_only=True)(cls)
@@ -40,6 +50,11 @@ class Operator:
     @property
     def name(self) -> str:
         return type(self).__name__
+
+
+def as_tuple(results: Any) -> tuple[Any, ...]:
+    """What an operator's method gives: one result, or a tuple of them."""
+    return results if isinstance(results, tuple) else (results,)
 
 
 @cache

@@ -9,6 +9,7 @@ class BitCast(Operator, opcode=40):
     """The bytes of `x` as another type of the same width. Not every byte is a valid boolean."""
 
     to: DType
+    no_gradient = "bytes do not vary smoothly"
 
     def infer(self, x: TensorType) -> TensorType:
         require(x.dtype.numpy.itemsize == self.to.numpy.itemsize, "the types differ in width")

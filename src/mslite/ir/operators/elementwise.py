@@ -1,14 +1,19 @@
 """A chain of pointwise functions, run in one pass over memory."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
 from mslite._dtypes import DType
-from mslite.ir.operator import OPERATORS, Operator, input_counts
+from mslite.ir.operator import OPERATORS, Operator, as_tuple, input_counts
 from mslite.ir.operators.pointwise import Cast
 from mslite.ir.types import Array, TensorType
+
+if TYPE_CHECKING:
+    from mslite.ir.terms import Gradients, Term
 
 MAX_PROGRAM_INPUTS = 8
 MAX_PROGRAM_STEPS = 24
@@ -29,6 +34,7 @@ class Elementwise(Operator, opcode=1):
     """
 
     program: tuple[int, ...]
+    broadcasts = True
 
     @classmethod
     def of(cls, steps: Sequence[Step]) -> Self:
@@ -48,16 +54,26 @@ class Elementwise(Operator, opcode=1):
         return steps
 
     def infer(self, *inputs: TensorType) -> TensorType:
-        result: TensorType = self._run(inputs, lambda op, operands: op.infer(*operands))
+        result: TensorType = self._run(inputs, lambda op, operands: op.infer(*operands))[-1]
         return result
 
     def reference(self, first: Array, *others: Array) -> Array:
-        inputs = (first, *others)
-        result: Array = self._run(inputs, lambda op, operands: np.asarray(op.reference(*operands)))
-        return result
+        registers = self._run((first, *others), lambda op, xs: np.asarray(op.reference(*xs)))
+        return np.asarray(registers[-1])
+
+    def gradient(self, dy: Term, y: Term, *inputs: Term) -> Gradients:
+        registers = self._run(inputs, lambda op, operands: operands[0].apply(op, *operands[1:]))
+        sums = {len(registers) - 1: dy}
+        for at, (op, dtype, operands) in reversed(list(enumerate(self.steps, len(inputs)))):
+            if at in sums and dtype.is_float and not op.no_gradient:
+                shares = op.gradient(sums[at], registers[at], *(registers[i] for i in operands))
+                for i, share in zip(operands, as_tuple(shares), strict=False):
+                    if share:
+                        sums[i] = sums[i] + share if i in sums else share
+        return tuple(map(sums.get, range(len(inputs))))
 
     def _run(self, inputs: Sequence[Any], apply: Callable[[Operator, list[Any]], Any]) -> Any:
         registers = list(inputs)
         for step in self.steps:
             registers.append(apply(step.op, [registers[i] for i in step.operands]))
-        return registers[-1]
+        return registers

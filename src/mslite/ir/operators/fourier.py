@@ -1,10 +1,17 @@
 """The discrete Fourier transform. As a matrix product it would need a length's square in memory."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from mslite.ir import dims
 from mslite.ir.operator import Operator
 from mslite.ir.types import Array, TensorType, require
+
+if TYPE_CHECKING:
+    from mslite.ir.terms import Gradients, Term
 
 
 class Fourier(Operator, opcode=30):
@@ -28,3 +35,8 @@ class Fourier(Operator, opcode=30):
         real, imaginary = np.moveaxis(x.astype(np.float64), 3, 0)
         y = (np.fft.ifft if self.inverse else np.fft.fft)(real + 1j * imaginary, axis=1)
         return np.stack([y.real, y.imag], axis=3).astype(x.dtype)
+
+    def gradient(self, dy: Term, y: Term, x: Term) -> Gradients:
+        back = dy.apply(Fourier(inverse=not self.inverse))
+        length = x.sizes(x.shape[1]).cast(x.dtype)
+        return back / length if self.inverse else back * length

@@ -1,12 +1,19 @@
 """Operators that make or follow indices."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from mslite._dtypes import DType
 from mslite.ir import dims
 from mslite.ir.dims import Dim
-from mslite.ir.operator import Operator
+from mslite.ir.operator import NO_FLOATS, Operator
 from mslite.ir.types import Array, TensorType, require, require_axis
+
+if TYPE_CHECKING:
+    from mslite.ir.terms import Gradients, Term
 
 
 def counted_size(count: TensorType) -> Dim:
@@ -36,11 +43,15 @@ class Gather(Operator, opcode=9):
     def reference(self, x: Array, indices: Array) -> Array:
         return np.take(x, indices, self.axis)
 
+    def gradient(self, dy: Term, y: Term, x: Term, indices: Term) -> Gradients:
+        return dy.put(indices, self.axis, x.shape[self.axis])
+
 
 class Iota(Operator, opcode=10):
     """The int64 vector 0, 1, ... of `count` elements."""
 
     shape_operands = (0,)
+    no_gradient = NO_FLOATS
 
     def infer(self, count: TensorType) -> TensorType:
         result = TensorType(DType.INT64, (counted_size(count),))
@@ -59,6 +70,7 @@ class NonZero(Operator, opcode=11):
     """
 
     shape_operands = (1,)
+    no_gradient = NO_FLOATS
 
     def infer(self, x: TensorType, count: TensorType) -> TensorType:
         require(x.dtype == DType.BOOL, "the input is not boolean")

@@ -1,14 +1,19 @@
-"""Operators made of matrix products."""
+"""The matrix product, and the ending that it shares with convolution."""
+
+from __future__ import annotations
 
 import math
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mslite.ir import dims
 from mslite.ir.operator import OPERATORS, Operator
-from mslite.ir.operators.reduction import Softmax
-from mslite.ir.operators.window import Window
 from mslite.ir.types import Array, TensorType, broadcast_shapes, require
+
+if TYPE_CHECKING:
+    from mslite.ir.terms import Gradients, Term
 
 
 class Linear(Operator):
@@ -46,6 +51,19 @@ class Linear(Operator):
             y = np.clip(y, self.low, self.high)
         return OPERATORS[self.activation]().reference(y) if self.activation else y
 
+    def gradient(self, dy: Term, y: Term, x: Term, weight: Term, *ending: Term | None) -> Gradients:
+        if self.activation:
+            clipped = x.apply(replace(self, activation=0), weight, *ending)
+            dy, y = OPERATORS[self.activation]().gradient(dy, y, clipped), clipped
+        if self.low > -math.inf:
+            dy = dy.where(y > self.low, 0)
+        if self.high < math.inf:
+            dy = dy.where(y < self.high, 0)
+        return *self.product_gradients(dy, x, weight), dy.sum(*range(y.rank - 1)), dy
+
+    def product_gradients(self, dy: Term, x: Term, weight: Term) -> tuple[Term, Term]:
+        raise NotImplementedError
+
 
 class MatMul(Linear, opcode=18):
     """`a @ b` over broadcast leading axes.
@@ -80,90 +98,15 @@ class MatMul(Linear, opcode=18):
         a = a.swapaxes(-1, -2) if self.transpose_a else a
         return self.end(a @ (b.swapaxes(-1, -2) if self.transpose_b else b), bias, residual)
 
+    def product_gradients(self, dy: Term, a: Term, b: Term) -> tuple[Term, Term]:
+        def product(left: Term, flips_left: bool, right: Term, flips_right: bool) -> Term:
+            return left.apply(MatMul(transpose_a=flips_left, transpose_b=flips_right), right)
 
-class Conv(Linear, Window, opcode=19):
-    """Convolves [batch, *spatial, channels] by weights [filters, *window, channels / groups]."""
-
-    groups: int = 1
-
-    def infer(
-        self,
-        x: TensorType,
-        weight: TensorType,
-        bias: TensorType | None = None,
-        residual: TensorType | None = None,
-    ) -> TensorType:
-        require(x.dtype == weight.dtype and x.dtype.is_float, "it takes floats of one type")
-        positions = self.positions(x, weight.shape[1:-1])
-        filters, expected = weight.shape[0], weight.shape[-1] * self.groups
-        require(
-            dims.may_equal(x.shape[-1], expected),
-            f"the input has {x.shape[-1]} channels, but the weights expect {expected}",
-        )
-        require(
-            self.groups > 0 and (not isinstance(filters, int) or filters % self.groups == 0),
-            f"{filters} filters do not make {self.groups} groups",
-        )
-        return self.check_ending(x.with_shape([x.shape[0], *positions, filters]), bias, residual)
-
-    def reference(
-        self, x: Array, weight: Array, bias: Array | None = None, residual: Array | None = None
-    ) -> Array:
-        filters, *kernel, depth = weight.shape
-        if x.shape[-1] != depth * self.groups:
-            raise ValueError("the input's channels do not match the weights")
-        # For each cell of the window, a [depth, filters] matrix for each group.
-        by_group = weight.reshape(self.groups, filters // self.groups, math.prod(kernel), depth)
-        matrices = np.ascontiguousarray(by_group.transpose(2, 0, 3, 1))
-
-        def product(seen: Array, matrix: Array) -> Array:
-            pixels = seen.reshape(math.prod(seen.shape[:-1]), self.groups, depth)
-            if depth == 1:  # Thousands of tiny matrix products would be slow.
-                return np.multiply(pixels, matrix[:, 0]).reshape(*seen.shape[:-1], filters)
-            rows = np.matmul(np.ascontiguousarray(pixels.swapaxes(0, 1)), matrix)
-            return np.reshape(rows.swapaxes(0, 1), (*seen.shape[:-1], filters))
-
-        y = sum(map(product, self.taps(x, kernel, 0), matrices))
-        return self.end(np.asarray(y), bias, residual)
-
-
-class Attention(Operator, opcode=20):
-    """`softmax(q @ k.T * scale + mask) @ v` for each head.
-
-    `head_axes` says for q, k, v and the result which axis holds the heads: 1 in [batch, heads,
-    tokens, features], 2 in [batch, tokens, heads, features]. The mask is [batch, heads, queries,
-    keys]. Batches, heads, queries and the mask's keys broadcast. With `clears_nan`, weights that
-    are NaN, as those of a query that may see no key are, count as zero.
-    """
-
-    scale: float
-    head_axes: tuple[int, ...] = (1, 1, 1, 1)
-    clears_nan: bool = False
-
-    def infer(
-        self, q: TensorType, k: TensorType, v: TensorType, mask: TensorType | None = None
-    ) -> TensorType:
-        given = [x for x in (q, k, v, mask) if x]
-        require(
-            q.dtype.is_float and all((x.dtype, x.rank) == (q.dtype, 4) for x in given),
-            "it takes floats of one type with four dimensions",
-        )
-        q, k, v = (
-            _heads_first(x, axis) for x, axis in zip((q, k, v), self.head_axes, strict=False)
-        )
-        require(dims.may_equal(q.shape[3], k.shape[3]), "queries and keys differ in features")
-        require(dims.may_equal(k.shape[2], v.shape[2]), "keys and values differ in length")
-        rows = [q.shape[:3], (*k.shape[:2], 1), (*v.shape[:2], 1), mask.shape[:3] if mask else ()]
-        return _heads_first(q.with_shape([*broadcast_shapes(*rows), v.shape[3]]), self.head_axes[3])
-
-    def reference(self, q: Array, k: Array, v: Array, mask: Array | None = None) -> Array:
-        q, k, v = (x.swapaxes(1, axis) for x, axis in zip((q, k, v), self.head_axes, strict=False))
-        scores = q @ k.swapaxes(2, 3) * self.scale
-        weights = Softmax().reference(scores if mask is None else scores + mask)
-        if self.clears_nan:
-            weights = np.where(np.isnan(weights), 0, weights)
-        return np.swapaxes(weights @ v, 1, self.head_axes[3])
-
-
-def _heads_first(x: TensorType, head_axis: int) -> TensorType:
-    return x.with_shape([x.shape[0], x.shape[head_axis], x.shape[3 - head_axis], x.shape[3]])
+        flips_a, flips_b = self.transpose_a, self.transpose_b
+        da = product(b, flips_b, dy, True) if flips_a else product(dy, False, b, not flips_b)
+        da = da.sum_to(*a.shape)
+        if all(size == 1 for size in b.shape[:-2]) and not flips_a:
+            # One flat product sums over the batch as it goes.
+            a, dy = (x.reshape(dims.product(x.shape[:-1]), x.shape[-1]) for x in (a, dy))
+        db = product(dy, True, a, flips_a) if flips_b else product(a, not flips_a, dy, False)
+        return da, db.sum_to(*b.shape)

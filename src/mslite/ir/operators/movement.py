@@ -1,11 +1,16 @@
 """Operators that rearrange elements without reading them."""
 
+from __future__ import annotations
+
+import itertools
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from mslite._dtypes import DType
 from mslite.ir import dims
 from mslite.ir.dims import Dim
-from mslite.ir.operator import Operator
+from mslite.ir.operator import NO_FLOATS, Operator
 from mslite.ir.types import (
     Array,
     OperandError,
@@ -14,6 +19,9 @@ from mslite.ir.types import (
     require,
     require_axis,
 )
+
+if TYPE_CHECKING:
+    from mslite.ir.terms import Gradients, Term
 
 # Exporters write "to the end" as the largest int32 or int64.
 _OPEN_END = 2**31 - 1
@@ -30,6 +38,8 @@ def listed_sizes(vector: TensorType) -> list[Dim | None]:
 
 class Shape(Operator, opcode=2):
     """The sizes of `x`, as an int64 vector."""
+
+    no_gradient = NO_FLOATS
 
     def infer(self, x: TensorType) -> TensorType:
         return TensorType(DType.INT64, (x.rank,), x.shape)
@@ -62,6 +72,9 @@ class Reshape(Operator, opcode=3):
     def reference(self, x: Array, shape: Array) -> Array:
         return x.reshape(shape.tolist())
 
+    def gradient(self, dy: Term, y: Term, x: Term, shape: Term) -> Gradients:
+        return dy.conform(*x.shape)
+
 
 class Transpose(Operator, opcode=4):
     """Axis `i` of the result is axis `order[i]` of `x`."""
@@ -76,11 +89,15 @@ class Transpose(Operator, opcode=4):
     def reference(self, x: Array) -> Array:
         return x.transpose(self.order)
 
+    def gradient(self, dy: Term, y: Term, x: Term) -> Gradients:
+        return dy.transpose(*np.argsort(self.order))
+
 
 class Expand(Operator, opcode=5):
     """`x` broadcast against a shape."""
 
     shape_operands = (1,)
+    broadcasts = True
 
     def infer(self, x: TensorType, shape: TensorType) -> TensorType:
         sizes = tuple(dims.unknown() if n is None else n for n in listed_sizes(shape))
@@ -96,6 +113,9 @@ class Expand(Operator, opcode=5):
 
     def reference(self, x: Array, shape: Array) -> Array:
         return np.broadcast_to(x, np.broadcast_shapes(x.shape, tuple(shape.tolist())))
+
+    def gradient(self, dy: Term, y: Term, x: Term, shape: Term) -> Gradients:
+        return dy
 
 
 class Slice(Operator, opcode=6):
@@ -129,6 +149,20 @@ class Slice(Operator, opcode=6):
             x = x.take(np.array(taken, np.intp), axis)
         return x
 
+    def gradient(
+        self, dy: Term, y: Term, x: Term, starts: Term, stops: Term, steps: Term
+    ) -> Gradients:
+        bounds = (vector.value.type.elements() for vector in (starts, steps))
+        for at, (axis, start, step) in enumerate(zip(self.axes, *bounds, strict=True)):
+            size = x.shape[axis]
+            first = _clamped(start, size)
+            if step == 1 and first is not None:
+                dy = dy.pad(axis, first, size - first - dy.shape[axis])
+            else:
+                own = (vector.slice(0, at, at + 1) for vector in (starts, stops, steps))
+                dy = dy.put(x.positions(size).apply(Slice(axes=(0,)), *own), axis, size)
+        return dy
+
 
 def _slice_range(size: int, start: int, stop: int, step: int) -> range:
     start, stop = (bound + size if bound < 0 else bound for bound in (start, stop))
@@ -137,19 +171,21 @@ def _slice_range(size: int, start: int, stop: int, step: int) -> range:
     return range(min(max(start, 0), size - 1), min(max(stop, -1), size - 1), step)
 
 
-def _slice_length(size: Dim, start: Dim | None, stop: Dim | None, step: Dim | None) -> Dim:
-    def clamped(bound: Dim | None) -> Dim | None:
-        if isinstance(bound, int) and abs(bound) >= _OPEN_END:
-            return size if bound > 0 else 0
-        if isinstance(bound, int) and bound <= 0:
-            return bound and dims.maximum(size + bound, 0)
-        return dims.minimum(bound, size) if bound and dims.is_nonnegative(bound) else None
+def _clamped(bound: Dim | None, size: Dim) -> Dim | None:
+    """Where the bound of a forward slice lies, if that is known."""
+    if isinstance(bound, int) and abs(bound) >= _OPEN_END:
+        return size if bound > 0 else 0
+    if isinstance(bound, int) and bound <= 0:
+        return bound and dims.maximum(size + bound, 0)
+    return dims.minimum(bound, size) if bound and dims.is_nonnegative(bound) else None
 
+
+def _slice_length(size: Dim, start: Dim | None, stop: Dim | None, step: Dim | None) -> Dim:
     if not isinstance(step, int):
         return dims.unknown()
     if isinstance(size, int) and isinstance(start, int) and isinstance(stop, int):
         return len(_slice_range(size, start, stop, step))
-    first, last = clamped(start), clamped(stop)
+    first, last = _clamped(start, size), _clamped(stop, size)
     if first is None or last is None or not 0 < step < _OPEN_END:
         return dims.unknown()
     span = last if first == 0 else dims.maximum(last - first, 0)
@@ -182,6 +218,10 @@ class Concat(Operator, opcode=7):
     def reference(self, first: Array, *others: Array) -> Array:
         return np.concatenate([first, *others], self.axis)
 
+    def gradient(self, dy: Term, y: Term, *parts: Term) -> Gradients:
+        edges = itertools.accumulate((part.shape[self.axis] for part in parts), initial=0)
+        return tuple(dy.slice(self.axis, *bounds) for bounds in itertools.pairwise(edges))
+
 
 class Pad(Operator, opcode=8):
     """`x` surrounded by `fill`. `pads` lists each axis's start, then each end; negatives crop."""
@@ -206,3 +246,7 @@ class Pad(Operator, opcode=8):
         padded = np.pad(x, amounts.clip(0), constant_values=fill.ravel()[0]) if x.ndim else x
         cuts = zip((-amounts).clip(0), padded.shape, strict=True)
         return padded[tuple(slice(before, size - after) for (before, after), size in cuts)]
+
+    def gradient(self, dy: Term, y: Term, x: Term, pads: Term, fill: Term) -> Gradients:
+        is_fill = x.like(0).expand(*x.shape).apply(self, pads, 1)
+        return dy.apply(self, -pads, 0), None, (dy * is_fill).sum(*range(x.rank))

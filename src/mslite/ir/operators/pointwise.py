@@ -1,15 +1,20 @@
 """Functions of single elements. They broadcast as NumPy's do, and run inside `Elementwise`."""
 
+from __future__ import annotations
+
 import math
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from mslite._dtypes import DType
 from mslite.ir import dims
 from mslite.ir.dims import Dim
-from mslite.ir.operator import Operator
+from mslite.ir.operator import NO_FLOATS, Operator
 from mslite.ir.types import Array, TensorType, broadcast_shapes, require
+
+if TYPE_CHECKING:
+    from mslite.ir.terms import Gradients, Term
 
 ANY = frozenset(DType)
 FLOATS = frozenset(dtype for dtype in DType if dtype.is_float)
@@ -21,6 +26,7 @@ INTEGERS = NUMBERS - FLOATS
 class Pointwise(Operator):
     dtypes: ClassVar[frozenset[DType]] = NUMBERS
     commutes: ClassVar[bool] = False
+    broadcasts = True
 
     def result_dtype(self, *operands: DType) -> DType:
         require(len(set(operands)) == 1, "the inputs differ in type")
@@ -55,6 +61,7 @@ class Pointwise(Operator):
 
 class Comparison(Pointwise):
     dtypes = ANY
+    no_gradient = NO_FLOATS
 
     def result_dtype(self, *operands: DType) -> DType:
         super().result_dtype(*operands)
@@ -79,6 +86,9 @@ class Cast(Pointwise, opcode=100):
     def reference(self, x: Array) -> Array:
         return x.astype(self.to.numpy)
 
+    def gradient(self, dy: Term, y: Term, x: Term) -> Gradients:
+        return dy.cast(x.dtype) if x.dtype.is_float else None
+
 
 class Where(Pointwise, opcode=101):
     """`a` where the condition holds, else `b`."""
@@ -96,6 +106,9 @@ class Where(Pointwise, opcode=101):
     def reference(self, condition: Array, a: Array, b: Array) -> Array:
         return np.where(condition, a, b)
 
+    def gradient(self, dy: Term, y: Term, condition: Term, a: Term, b: Term) -> Gradients:
+        return None, dy.where(condition, 0), dy.unless(condition)
+
 
 class Add(Pointwise, opcode=102):
     """`a + b`. Integer arithmetic wraps, here and everywhere."""
@@ -108,6 +121,9 @@ class Add(Pointwise, opcode=102):
     def reference(self, a: Array, b: Array) -> Array:
         return np.add(a, b)
 
+    def gradient(self, dy: Term, y: Term, a: Term, b: Term) -> Gradients:
+        return dy, dy
+
 
 class Sub(Pointwise, opcode=103):
     """`a - b`."""
@@ -117,6 +133,9 @@ class Sub(Pointwise, opcode=103):
 
     def reference(self, a: Array, b: Array) -> Array:
         return np.subtract(a, b)
+
+    def gradient(self, dy: Term, y: Term, a: Term, b: Term) -> Gradients:
+        return dy, -dy
 
 
 class Mul(Pointwise, opcode=104):
@@ -130,6 +149,9 @@ class Mul(Pointwise, opcode=104):
     def reference(self, a: Array, b: Array) -> Array:
         return np.multiply(a, b)
 
+    def gradient(self, dy: Term, y: Term, a: Term, b: Term) -> Gradients:
+        return dy * b, dy * a
+
 
 class Div(Pointwise, opcode=105):
     """`a / b`. Integers are truncated toward zero, and give 0 where `b` is 0."""
@@ -140,12 +162,19 @@ class Div(Pointwise, opcode=105):
     def reference(self, a: Array, b: Array) -> Array:
         return np.divide(a, b) if a.dtype.kind == "f" else np.floor_divide(a - np.fmod(a, b), b)
 
+    def gradient(self, dy: Term, y: Term, a: Term, b: Term) -> Gradients:
+        scaled = dy / b
+        return scaled, -(scaled * y)
+
 
 class Rem(Pointwise, opcode=106):
     """The remainder of a division truncated toward zero: it has the sign of `a`."""
 
     def reference(self, a: Array, b: Array) -> Array:
         return np.fmod(a, b)
+
+    def gradient(self, dy: Term, y: Term, a: Term, b: Term) -> Gradients:
+        return dy, -dy * ((a - y) / b).apply(Round())
 
 
 class Pow(Pointwise, opcode=107):
@@ -155,6 +184,12 @@ class Pow(Pointwise, opcode=107):
         if a.dtype.kind != "i":
             return np.power(a, b)
         return np.where((b >= 0) | (abs(a) == 1), np.power(a, np.where(b < 0, b & 1, b)), 0)
+
+    def gradient(self, dy: Term, y: Term, a: Term, b: Term) -> Gradients:
+        # Where a factor is zero, the other is kept finite, and so are its own derivatives.
+        lowered = (b - 1).unless(b.equals(0) & a.equals(0))
+        logarithm = a.like(1).where(a.equals(0), a).apply(Log())
+        return dy * b * a.apply(self, lowered), dy * y * logarithm
 
 
 class Min(Pointwise, opcode=108):
@@ -168,6 +203,9 @@ class Min(Pointwise, opcode=108):
     def reference(self, a: Array, b: Array) -> Array:
         return np.minimum(a, b)
 
+    def gradient(self, dy: Term, y: Term, a: Term, b: Term) -> Gradients:
+        return _to_winner(dy, y < b, y < a, a, b)
+
 
 class Max(Pointwise, opcode=109):
     """The larger of `a` and `b`, or NaN if either is."""
@@ -180,11 +218,25 @@ class Max(Pointwise, opcode=109):
     def reference(self, a: Array, b: Array) -> Array:
         return np.maximum(a, b)
 
+    def gradient(self, dy: Term, y: Term, a: Term, b: Term) -> Gradients:
+        return _to_winner(dy, y > b, y > a, a, b)
+
+
+def _to_winner(dy: Term, a_wins: Term, b_wins: Term, a: Term, b: Term) -> Gradients:
+    """A tie is shared, except that a single number is a bound and takes it: relu'(0) is 0."""
+    if b.size == 1:
+        return dy.where(a_wins, 0), dy.unless(a_wins)
+    if a.size == 1:
+        return dy.unless(b_wins), dy.where(b_wins, 0)
+    half = dy * 0.5
+    return dy.where(a_wins, half.unless(b_wins)), dy.where(b_wins, half.unless(a_wins))
+
 
 class BroadcastSize(Pointwise, opcode=110):
     """The size that two sizes broadcast to: `b` where `a` is 1, else `a`."""
 
     dtypes = frozenset([DType.INT64])
+    no_gradient = NO_FLOATS
 
     def on_sizes(self, operands: list[Dim]) -> Dim | None:
         return dims.broadcast(*operands)
@@ -231,6 +283,7 @@ class And(Pointwise, opcode=114):
 
     dtypes = BITS
     commutes = True
+    no_gradient = NO_FLOATS
 
     def reference(self, a: Array, b: Array) -> Array:
         return np.bitwise_and(a, b)
@@ -241,6 +294,7 @@ class Or(Pointwise, opcode=115):
 
     dtypes = BITS
     commutes = True
+    no_gradient = NO_FLOATS
 
     def reference(self, a: Array, b: Array) -> Array:
         return np.bitwise_or(a, b)
@@ -251,6 +305,7 @@ class Xor(Pointwise, opcode=116):
 
     dtypes = BITS
     commutes = True
+    no_gradient = NO_FLOATS
 
     def reference(self, a: Array, b: Array) -> Array:
         return np.bitwise_xor(a, b)
@@ -262,9 +317,14 @@ class Abs(Pointwise, opcode=117):
     def reference(self, x: Array) -> Array:
         return np.abs(x)
 
+    def gradient(self, dy: Term, y: Term, x: Term) -> Gradients:
+        return dy.where(x > 0, (-dy).where(x < 0, 0))
+
 
 class Floor(FloatFunction, opcode=118):
     """The largest whole number that is not above `x`."""
+
+    no_gradient = "it is flat between its steps"
 
     def reference(self, x: Array) -> Array:
         return np.floor(x)
@@ -272,6 +332,8 @@ class Floor(FloatFunction, opcode=118):
 
 class Round(FloatFunction, opcode=119):
     """The nearest whole number; halves go to the even one."""
+
+    no_gradient = "it is flat between its steps"
 
     def reference(self, x: Array) -> Array:
         return np.rint(x)
@@ -283,12 +345,18 @@ class Sqrt(FloatFunction, opcode=120):
     def reference(self, x: Array) -> Array:
         return np.sqrt(x)
 
+    def gradient(self, dy: Term, y: Term, x: Term) -> Gradients:
+        return dy * 0.5 / y
+
 
 class Exp(FloatFunction, opcode=121):
     """e to the power of `x`."""
 
     def reference(self, x: Array) -> Array:
         return np.exp(x)
+
+    def gradient(self, dy: Term, y: Term, x: Term) -> Gradients:
+        return dy * y
 
 
 class Log(FloatFunction, opcode=122):
@@ -297,12 +365,18 @@ class Log(FloatFunction, opcode=122):
     def reference(self, x: Array) -> Array:
         return np.log(x)
 
+    def gradient(self, dy: Term, y: Term, x: Term) -> Gradients:
+        return dy / x
+
 
 class Sin(FloatFunction, opcode=123):
     """The sine of radians."""
 
     def reference(self, x: Array) -> Array:
         return np.sin(x)
+
+    def gradient(self, dy: Term, y: Term, x: Term) -> Gradients:
+        return dy * x.apply(Cos())
 
 
 class Cos(FloatFunction, opcode=124):
@@ -311,12 +385,18 @@ class Cos(FloatFunction, opcode=124):
     def reference(self, x: Array) -> Array:
         return np.cos(x)
 
+    def gradient(self, dy: Term, y: Term, x: Term) -> Gradients:
+        return -dy * x.apply(Sin())
+
 
 class Erf(FloatFunction, opcode=125):
     """The error function."""
 
     def reference(self, x: Array) -> Array:
         return np.fromiter(map(math.erf, x.ravel().tolist()), x.dtype, x.size).reshape(x.shape)
+
+    def gradient(self, dy: Term, y: Term, x: Term) -> Gradients:
+        return dy * (-x * x).apply(Exp()) * (2 / math.sqrt(math.pi))
 
 
 class Activation(FloatFunction):
@@ -329,12 +409,18 @@ class Tanh(Activation, opcode=126):
     def reference(self, x: Array) -> Array:
         return np.tanh(x)
 
+    def gradient(self, dy: Term, y: Term, x: Term) -> Gradients:
+        return dy * (1 - y * y)
+
 
 class Sigmoid(Activation, opcode=127):
     """`1 / (1 + exp(-x))`."""
 
     def reference(self, x: Array) -> Array:
         return np.asarray(1 / (1 + np.exp(-x)))
+
+    def gradient(self, dy: Term, y: Term, x: Term) -> Gradients:
+        return dy * y * (1 - y)
 
 
 class Silu(Activation, opcode=128):
@@ -343,6 +429,10 @@ class Silu(Activation, opcode=128):
     def reference(self, x: Array) -> Array:
         return np.multiply(x, Sigmoid().reference(x))
 
+    def gradient(self, dy: Term, y: Term, x: Term) -> Gradients:
+        gate = x.apply(Sigmoid())
+        return dy * gate * (1 + x * (1 - gate))
+
 
 class HardSwish(Activation, opcode=129):
     """`x * clip(x / 6 + 0.5, 0, 1)`."""
@@ -350,12 +440,20 @@ class HardSwish(Activation, opcode=129):
     def reference(self, x: Array) -> Array:
         return np.multiply(x, np.clip(x / 6 + 0.5, 0, 1))
 
+    def gradient(self, dy: Term, y: Term, x: Term) -> Gradients:
+        return (dy * (x * (1 / 3) + 0.5)).where(x < 3, dy).where(x > -3, 0)
+
 
 class Gelu(Activation, opcode=130):
     """`x / 2 * (1 + erf(x / sqrt(2)))`."""
 
     def reference(self, x: Array) -> Array:
         return np.asarray(x / 2 * (1 + Erf().reference(np.asarray(x / math.sqrt(2)))))
+
+    def gradient(self, dy: Term, y: Term, x: Term) -> Gradients:
+        below = (x * math.sqrt(0.5)).apply(Erf()) * 0.5 + 0.5
+        density = (x * x * -0.5).apply(Exp()) * math.sqrt(0.5 / math.pi)
+        return dy * (below + x * density)
 
 
 class GeluTanh(Activation, opcode=131):
@@ -365,12 +463,21 @@ class GeluTanh(Activation, opcode=131):
         inner = math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)
         return np.asarray(x / 2 * (1 + np.tanh(inner)))
 
+    def gradient(self, dy: Term, y: Term, x: Term) -> Gradients:
+        # (1 + tanh(u)) / 2 == sigmoid(2 * u).
+        square, scaled = x * x, x * math.sqrt(8 / math.pi)
+        gate = (scaled * (1 + square * 0.044715)).apply(Sigmoid())
+        return dy * gate * (1 + (1 - gate) * scaled * (1 + square * (3 * 0.044715)))
+
 
 class Log1p(FloatFunction, opcode=132):
     """`log(1 + x)`, accurate near zero."""
 
     def reference(self, x: Array) -> Array:
         return np.log1p(x)
+
+    def gradient(self, dy: Term, y: Term, x: Term) -> Gradients:
+        return dy / (1 + x)
 
 
 class Expm1(FloatFunction, opcode=133):
@@ -379,12 +486,18 @@ class Expm1(FloatFunction, opcode=133):
     def reference(self, x: Array) -> Array:
         return np.expm1(x)
 
+    def gradient(self, dy: Term, y: Term, x: Term) -> Gradients:
+        return dy * (y + 1)
+
 
 class Asin(FloatFunction, opcode=134):
     """The inverse of the sine."""
 
     def reference(self, x: Array) -> Array:
         return np.arcsin(x)
+
+    def gradient(self, dy: Term, y: Term, x: Term) -> Gradients:
+        return dy / (1 - x * x).apply(Sqrt())
 
 
 class Acos(FloatFunction, opcode=135):
@@ -393,6 +506,9 @@ class Acos(FloatFunction, opcode=135):
     def reference(self, x: Array) -> Array:
         return np.arccos(x)
 
+    def gradient(self, dy: Term, y: Term, x: Term) -> Gradients:
+        return -dy / (1 - x * x).apply(Sqrt())
+
 
 class Atan(FloatFunction, opcode=136):
     """The inverse of the tangent."""
@@ -400,11 +516,15 @@ class Atan(FloatFunction, opcode=136):
     def reference(self, x: Array) -> Array:
         return np.arctan(x)
 
+    def gradient(self, dy: Term, y: Term, x: Term) -> Gradients:
+        return dy / (1 + x * x)
+
 
 class ShiftLeft(Pointwise, opcode=137):
     """`a << b`. A count that is negative, or not below the type's width, shifts every bit out."""
 
     dtypes = INTEGERS
+    no_gradient = NO_FLOATS
 
     def reference(self, a: Array, b: Array) -> Array:
         return np.left_shift(a, b)
@@ -414,6 +534,7 @@ class ShiftRight(Pointwise, opcode=138):
     """`a >> b`, filled with the sign. Counts out of range act as they do in `ShiftLeft`."""
 
     dtypes = INTEGERS
+    no_gradient = NO_FLOATS
 
     def reference(self, a: Array, b: Array) -> Array:
         return np.right_shift(a, b)

@@ -5,8 +5,9 @@ import numpy as np
 from mslite._dtypes import DType
 from mslite.ir import dims
 from mslite.ir.dims import Dim
-from mslite.ir.operator import Operator
-from mslite.ir.operators.linear import Conv, MatMul
+from mslite.ir.operator import NO_FLOATS, Operator
+from mslite.ir.operators.convolution import Conv
+from mslite.ir.operators.linear import MatMul
 from mslite.ir.operators.window import Window
 from mslite.ir.types import Array, TensorType, require
 
@@ -36,6 +37,8 @@ class IntegerProduct(Operator):
     element; `weight_zero` and the int32 bias are one, or one for each channel of the result. An
     omitted one is 0. A sum beyond int32 wraps.
     """
+
+    no_gradient = NO_FLOATS
 
     def on_floats(self) -> Conv | MatMul:
         raise NotImplementedError
@@ -109,6 +112,7 @@ class Requantize(Operator, opcode=37):
 
     low: int
     high: int
+    no_gradient = NO_FLOATS
 
     def infer(
         self, x: TensorType, multiplier: TensorType, shift: TensorType, zero: TensorType

@@ -29,6 +29,7 @@ class Random(Operator, opcode=27):
     normal: bool = False
     seed: int = 0
     shape_operands = (0,)
+    no_gradient = "no input is a float"
 
     def infer(self, shape: TensorType, key: TensorType | None = None) -> TensorType:
         require(not key or (key.dtype, key.shape) == (DType.INT64, (2,)), "a key is two int64")

@@ -1,13 +1,21 @@
 """Operators that combine the elements along an axis."""
 
+from __future__ import annotations
+
 from enum import IntEnum
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mslite._dtypes import DType
 from mslite.ir import dims
-from mslite.ir.operator import Operator
+from mslite.ir.operator import NO_FLOATS, Operator
+from mslite.ir.operators.cumulative import Cumulative
+from mslite.ir.operators.pointwise import Sqrt
 from mslite.ir.types import Array, TensorType, require, require_axis
+
+if TYPE_CHECKING:
+    from mslite.ir.terms import Gradients, Term
 
 
 class Reduction(IntEnum):
@@ -57,6 +65,28 @@ class Reduce(Operator, opcode=12):
             result = result / count if is_float else (result - np.fmod(result, count)) // count
         return np.asarray(result).astype(x.dtype)
 
+    def gradient(self, dy: Term, y: Term, x: Term) -> Gradients:
+        axes = range(self.start, self.stop)
+        count = dims.product(x.shape[self.start : self.stop])
+        match self.kind:
+            case Reduction.SUM:
+                return dy.expand(*x.shape)
+            case Reduction.MEAN:
+                return (dy / dy.sizes(count).reshape().cast(dy.dtype)).expand(*x.shape)
+            case Reduction.PRODUCT:
+                # The product of the others, which y / x would not give at a zero.
+                lines = x.reshape(*x.shape[: self.start], count, *x.shape[self.stop :])
+                before, after = (
+                    lines.apply(
+                        Cumulative(axis=self.start, product=True, exclusive=True, reverse=reverse)
+                    )
+                    for reverse in (False, True)
+                )
+                return dy * (before * after).conform(*x.shape)
+            case _:
+                ties = x.equals(y)
+                return (dy / ties.cast(dy.dtype).sum(*axes)).where(ties, 0)
+
 
 class ArgMax(Operator, opcode=13):
     """Where the largest (or smallest) element lies along `axis`, which keeps size one."""
@@ -64,6 +94,7 @@ class ArgMax(Operator, opcode=13):
     axis: int
     smallest: bool = False
     last_of_ties: bool = False
+    no_gradient = NO_FLOATS
 
     def infer(self, x: TensorType) -> TensorType:
         require_axis(self.axis, x)
@@ -87,6 +118,9 @@ class Softmax(Operator, opcode=14):
         # A shift cancels in the ratio; shifting by the maximum prevents overflow.
         weights = np.exp(x - x.max(-1, keepdims=True, initial=-np.inf))
         return np.asarray(weights / weights.sum(-1, keepdims=True))
+
+    def gradient(self, dy: Term, y: Term, x: Term) -> Gradients:
+        return y * (dy - (dy * y).sum(y.rank - 1))
 
 
 class LayerNorm(Operator, opcode=15):
@@ -113,3 +147,13 @@ class LayerNorm(Operator, opcode=15):
         y = centred / np.sqrt((centred * centred).sum(-1, keepdims=True) / count + self.epsilon)
         y = y if scale is None else y * scale
         return np.asarray(y if bias is None else y + bias, x.dtype)
+
+    def gradient(
+        self, dy: Term, y: Term, x: Term, scale: Term | None = None, bias: Term | None = None
+    ) -> Gradients:
+        *rows, last = range(x.rank)
+        centred = x - x.mean(last)
+        inverse = 1 / ((centred * centred).mean(last) + self.epsilon).apply(Sqrt())
+        normal, scaled = centred * inverse, dy * scale if scale else dy
+        dx = (scaled - scaled.mean(last) - normal * (scaled * normal).mean(last)) * inverse
+        return dx, (dy * normal).sum(*rows), dy.sum(*rows)

@@ -1,6 +1,9 @@
 """Writing to indexed rows."""
 
+from __future__ import annotations
+
 from enum import IntEnum
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -8,6 +11,9 @@ from mslite._dtypes import DType
 from mslite.ir import dims
 from mslite.ir.operator import Operator
 from mslite.ir.types import Array, TensorType, require
+
+if TYPE_CHECKING:
+    from mslite.ir.terms import Gradients, Term
 
 
 class Update(IntEnum):
@@ -59,3 +65,32 @@ class Scatter(Operator, opcode=23):
         np.maximum.at(last_writer, indices, np.arange(len(indices)))
         y[last_writer >= 0] = updates[last_writer[last_writer >= 0]]
         return y
+
+    def gradient(self, dy: Term, y: Term, x: Term, indices: Term, updates: Term) -> Gradients:
+        def tally(marks: Term) -> Term:
+            return marks.cast(dy.dtype).put(indices, 0, x.shape[0])
+
+        match self.kind:
+            case Update.ADD:
+                return dy, None, dy.take(indices)
+            case Update.REPLACE:
+                turns = x.positions(indices.shape[0])
+                writers = x.positions(x.shape[0]).apply(self, indices, turns)
+                is_last = writers.take(indices).equals(turns).along(0, x.rank)
+                cleared = dy.apply(self, indices, dy.like(0).expand(*updates.shape))
+                return cleared, None, dy.take(indices).where(is_last, 0)
+            case Update.MULTIPLY:
+                # A zero has a gradient only if it is its element's only one.
+                is_zero = updates.equals(0)
+                factors = x.like(1).where(is_zero, updates)
+                alone = (dy * x.apply(self, indices, factors)).where(tally(is_zero).equals(1), 0)
+                others = (dy * y).take(indices) / factors
+                return (
+                    dy.apply(self, indices, updates),
+                    None,
+                    alone.take(indices).where(is_zero, others),
+                )
+            case _:
+                stays, wins = x.equals(y), updates.equals(y.take(indices))
+                share = dy / (stays.cast(dy.dtype) + tally(wins))
+                return share.where(stays, 0), None, share.take(indices).where(wins, 0)

@@ -4,7 +4,7 @@ import numpy as np
 
 from mslite._dtypes import DType
 from mslite.ir import dims
-from mslite.ir.operator import Operator
+from mslite.ir.operator import NO_FLOATS, Operator
 from mslite.ir.operators.indexing import counted_size
 from mslite.ir.types import Array, TensorType, require
 
@@ -17,6 +17,7 @@ class ArgSort(Operator, opcode=25):
 
     descending: bool = False
     shape_operands = (1,)
+    no_gradient = NO_FLOATS
 
     def infer(self, x: TensorType, count: TensorType) -> TensorType:
         require(x.rank, "it needs at least one axis")
@@ -46,6 +47,7 @@ class Suppress(Operator, opcode=26):
     """
 
     shape_operands = (3,)
+    no_gradient = NO_FLOATS
 
     def infer(
         self, boxes: TensorType, scores: TensorType, max_overlap: TensorType, count: TensorType

@@ -1,13 +1,19 @@
-"""Pooling, and the sliding window that it shares with convolution. Channels come last."""
+"""The sliding window that convolution and pooling share. Channels come last."""
+
+from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
+from mslite.ir import dims
 from mslite.ir.dims import Dim
-from mslite.ir.operator import Operator
+from mslite.ir.operator import Operator, attribute_types
+from mslite.ir.operators.movement import listed_sizes
 from mslite.ir.types import Array, TensorType, require
 
 MAX_SPATIAL_RANK = 3
@@ -28,6 +34,11 @@ class Window(Operator):
     dilations: tuple[int, ...]
     pads: tuple[int, ...]
     padding: Padding = Padding.EXPLICIT
+
+    def as_operator(self, kind: type) -> Any:
+        """Another operator over this window, with the attributes that the two share."""
+        shared = vars(self).keys() & attribute_types(kind)
+        return kind(**{name: getattr(self, name) for name in shared})
 
     def positions(self, x: TensorType, kernel: Sequence[Dim], ceil: bool = False) -> list[Dim]:
         rank = len(kernel)
@@ -70,6 +81,20 @@ class Window(Operator):
             axes = zip(cell, self.dilations, self.strides, counts, strict=True)
             yield x[:, *(slice(i * d, i * d + (n - 1) * s + 1, s) for i, d, s, n in axes)]
 
+    def spread(
+        self, shares: list[Array], shape: Sequence[int], kernel: Sequence[int], ceil: bool = False
+    ) -> Array:
+        """The transpose of `taps`: adds each cell's share to the pixel that the cell saw."""
+        batch, *spatial, channels = shape
+        count = math.prod(spatial)
+        pixels = np.arange(count).reshape(1, *spatial, 1)
+        total = np.zeros(
+            (batch, count + 1, channels), shares[0].dtype
+        )  # The last pixel is padding.
+        for seen, share in zip(self.taps(pixels, kernel, count, ceil, count), shares, strict=True):
+            total[:, seen[0, ..., 0]] += share
+        return total[:, :count].reshape(shape)
+
     def _count(self, axis: int, size: Dim, cells: Dim, ceil: bool) -> Dim:
         stride = self.strides[axis]
         if self.padding != Padding.EXPLICIT:
@@ -82,31 +107,16 @@ class Window(Operator):
         return (size + before + slack + stride) // stride
 
 
-class Pool(Window):
-    kernel: tuple[int, ...]
-    ceil_mode: bool = False
-
-    def infer(self, x: TensorType) -> TensorType:
-        require(x.dtype.is_float, "it takes floats")
-        require(all(cells > 0 for cells in self.kernel), "the window is empty")
-        positions = self.positions(x, self.kernel, self.ceil_mode)
-        return x.with_shape([x.shape[0], *positions, x.shape[-1]])
+def of_shape(like: TensorType, shape: TensorType) -> TensorType:
+    sizes = [dims.unknown() if n is None else n for n in listed_sizes(shape)]
+    require(all(n >= 0 for n in sizes if isinstance(n, int)), "a size is negative")
+    require(len(sizes) == like.rank > 2, "the shape does not have the gradient's dimensions")
+    return like.with_shape(sizes)
 
 
-class MaxPool(Pool, opcode=16):
-    """The largest element under a sliding window. Padding never wins."""
-
-    def reference(self, x: Array) -> Array:
-        taps = self.taps(x, self.kernel, -np.inf, self.ceil_mode, -np.inf)
-        return np.asarray(np.max(list(taps), axis=0))
-
-
-class AveragePool(Pool, opcode=17):
-    """The mean under a sliding window. Cells past the declared padding never count."""
-
-    count_padding: bool = False
-
-    def reference(self, x: Array) -> Array:
-        ones = np.ones_like(x[:1, ..., :1])
-        cells = sum(self.taps(ones, self.kernel, self.count_padding, self.ceil_mode))
-        return np.divide(sum(self.taps(x, self.kernel, 0, self.ceil_mode)), cells)
+def require_alike(gradient: TensorType, of: TensorType) -> None:
+    require(
+        (gradient.dtype, gradient.rank) == (of.dtype, of.rank)
+        and all(map(dims.may_equal, gradient.shape, of.shape)),
+        f"the gradient is {gradient}, but it belongs to {of}",
+    )

@@ -4,7 +4,7 @@ import math
 from typing import Annotated
 
 from mslite._dtypes import MAX_RANK
-from mslite.ir.operators.linear import Attention
+from mslite.ir.operators.attention import Attention
 from mslite.lite.kernels.abi import Fault, Node, Tensor
 from mslite.lite.kernels.language.functions import inline, routine
 from mslite.lite.kernels.language.kernel import Kernel, attributes_of

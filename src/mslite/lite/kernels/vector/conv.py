@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from mslite.ir.operators.linear import Conv
+from mslite.ir.operators.convolution import Conv
 from mslite.lite.kernels.abi import Fault, Node
 from mslite.lite.kernels.language.functions import inline, routine
 from mslite.lite.kernels.language.kernel import Kernel, Packing, attributes_of

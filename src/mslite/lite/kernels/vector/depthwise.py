@@ -1,6 +1,6 @@
 """Depthwise convolution along one or two axes: a vector of channels, several pixels at a time."""
 
-from mslite.ir.operators.linear import Conv
+from mslite.ir.operators.convolution import Conv
 from mslite.lite.kernels.abi import Node
 from mslite.lite.kernels.language.functions import inline, routine
 from mslite.lite.kernels.language.kernel import Kernel, Packing

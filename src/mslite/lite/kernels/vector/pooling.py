@@ -2,7 +2,7 @@
 
 import math
 
-from mslite.ir.operators.window import AveragePool, MaxPool, Pool
+from mslite.ir.operators.pooling import AveragePool, MaxPool, Pool
 from mslite.lite.kernels.abi import Node
 from mslite.lite.kernels.language.functions import inline, routine
 from mslite.lite.kernels.language.kernel import Kernel, attributes_of

@@ -1,0 +1,1 @@
+"""Graphs made from graphs: gradients, batches, and the markers that steer them."""

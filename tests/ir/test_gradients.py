@@ -1,0 +1,56 @@
+"""Every operator's gradient against finite differences, and the conventions at kinks."""
+
+import numpy as np
+import pytest
+from support.derivatives import backward, check_gradients, check_natively, is_float, trace
+from support.operator_cases import CASES
+
+from mslite.ir import operators as ops
+from mslite.ir.evaluate import evaluate
+from mslite.ir.transforms.autodiff import pull_back_graph
+
+each_case = pytest.mark.parametrize("name", CASES)
+static_and_dynamic = pytest.mark.parametrize("dynamic", [False, True])
+
+
+@each_case
+@static_and_dynamic
+def test_two_orders_match_finite_differences(name, dynamic):
+    function, arrays = CASES[name]
+    check_gradients(trace(function, arrays, dynamic), arrays)
+
+
+@each_case
+@static_and_dynamic
+def test_optimized_gradient_runs_natively(name, dynamic):
+    function, arrays = CASES[name]
+    arrays = [x.astype(np.float32) if is_float(x) else x for x in arrays]
+    check_natively(*backward(trace(function, arrays, dynamic), arrays))
+
+
+def gradients(function, *inputs):
+    arrays = [np.array(x, float) for x in inputs]
+    graph = trace(function, arrays)
+    ones = map(np.ones_like, evaluate(graph, arrays))
+    found = evaluate(pull_back_graph(graph, [True] * len(arrays)), [*arrays, *ones])
+    return [dx.tolist() for dx in found]
+
+
+@pytest.mark.parametrize(
+    ("function", "inputs", "expected"),
+    [
+        (lambda x: x.at_least(0), [[-1, 0, 1]], [[0, 0, 1]]),
+        (lambda x: x.like(0).at_least(x), [[-1, 0, 1]], [[0, 0, 1]]),
+        (lambda x: x.clip(0, 6), [[0, 3, 6]], [[0, 1, 0]]),
+        (lambda a, b: a.at_most(b), [[1, 2], [1, 3]], [[0.5, 1], [0.5, 0]]),
+        (abs, [[-2, 0, 2]], [[-1, 0, 1]]),
+        (lambda x: x.reduce(ops.Reduction.MAX, 0), [[3, 1, 3]], [[0.5, 0, 0.5]]),
+        (lambda x: x.apply(ops.Pow(), 2), [[-3, 0]], [[-6, 0]]),
+        (lambda x: x.apply(ops.Pow(), 0), [[-3, 0]], [[0, 0]]),
+        (lambda a, b: a.apply(ops.Pow(), b), [0, 2], [0, 0]),
+        (lambda x: x.apply(ops.Cumulative(axis=0, product=True)), [[2, 0, 3, 0]], [[1, 8, 0, 0]]),
+        (lambda x: x * x.apply(ops.StopGradient()), [3], [3]),
+    ],
+)
+def test_kinks_and_zeros(function, inputs, expected):
+    assert gradients(function, *inputs) == expected
