@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from enum import IntEnum
 
 from mslite._dtypes import DType
 from mslite.ir.operator import Operator
@@ -51,6 +52,16 @@ class Node:
         return {name: held for name, held in vars(self.op).items() if isinstance(held, Graph)}
 
 
+class Role(IntEnum):
+    """What an output means, and so how a replay compares it."""
+
+    BY_TYPE = 0
+    RANKING = 1
+    """Classes, best first. The first is the decision, and the others may swap where they tie."""
+    DETECTIONS = 2
+    """One row for each detection, in any order, shared with the other outputs of this role."""
+
+
 @dataclass(frozen=True)
 class Port:
     """An input or output as users see it. `axis_names` label its dynamic axes, and bind nothing.
@@ -62,6 +73,7 @@ class Port:
     value: Value
     axis_names: tuple[str, ...] = ()
     state: str = ""
+    role: Role = Role.BY_TYPE
 
 
 @dataclass(eq=False, repr=False)

@@ -15,7 +15,7 @@ from mslite.ir import dims
 from mslite.ir import operators as _operators  # noqa: F401  (fills OPERATORS)
 from mslite.ir.file import container
 from mslite.ir.file import schema_generated as schema
-from mslite.ir.graph import Graph, Node, Port, Value
+from mslite.ir.graph import Graph, Node, Port, Role, Value
 from mslite.ir.operator import OPERATORS, attribute_types
 from mslite.ir.types import Array, TensorType
 
@@ -61,7 +61,7 @@ def _graph(table: Any, later: dict[int, Graph], weights: Callable[..., Array]) -
 
     def port(port: Any) -> Port:
         names = tuple(map(_text, _listed(port.axisNames)))
-        return Port(_text(port.name), values[port.value], names)
+        return Port(_text(port.name), values[port.value], names, role=Role(port.role))
 
     nodes = [_node(node, values, later) for node in _listed(table.nodes)]
     inputs, outputs = (list(map(port, _listed(ports))) for ports in (table.inputs, table.outputs))

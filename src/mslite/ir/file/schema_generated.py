@@ -634,12 +634,20 @@ class Port(object):
             return self._tab.Get(flatbuffers.number_types.Int32Flags, o + self._tab.Pos)
         return -1
 
-def PortStart(builder): builder.StartObject(4)
+    # Port
+    def Role(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(12))
+        if o != 0:
+            return self._tab.Get(flatbuffers.number_types.Uint8Flags, o + self._tab.Pos)
+        return 0
+
+def PortStart(builder): builder.StartObject(5)
 def PortAddName(builder, name): builder.PrependUOffsetTRelativeSlot(0, flatbuffers.number_types.UOffsetTFlags.py_type(name), 0)
 def PortAddValue(builder, value): builder.PrependInt32Slot(1, value, 0)
 def PortAddAxisNames(builder, axisNames): builder.PrependUOffsetTRelativeSlot(2, flatbuffers.number_types.UOffsetTFlags.py_type(axisNames), 0)
 def PortStartAxisNamesVector(builder, numElems): return builder.StartVector(4, numElems, 4)
 def PortAddGrowingAxis(builder, growingAxis): builder.PrependInt32Slot(3, growingAxis, -1)
+def PortAddRole(builder, role): builder.PrependUint8Slot(4, role, 0)
 def PortEnd(builder): return builder.EndObject()
 
 try:
@@ -655,6 +663,7 @@ class PortT(object):
         self.value = 0  # type: int
         self.axisNames = None  # type: List[str]
         self.growingAxis = -1  # type: int
+        self.role = 0  # type: int
 
     @classmethod
     def InitFromBuf(cls, buf, pos):
@@ -679,6 +688,7 @@ class PortT(object):
             for i in range(port.AxisNamesLength()):
                 self.axisNames.append(port.AxisNames(i))
         self.growingAxis = port.GrowingAxis()
+        self.role = port.Role()
 
     # PortT
     def Pack(self, builder):
@@ -699,6 +709,7 @@ class PortT(object):
         if self.axisNames is not None:
             PortAddAxisNames(builder, axisNames)
         PortAddGrowingAxis(builder, self.growingAxis)
+        PortAddRole(builder, self.role)
         port = PortEnd(builder)
         return port
 
@@ -967,6 +978,97 @@ class GraphT(object):
         return graph
 
 
+class Attachment(object):
+    __slots__ = ['_tab']
+
+    @classmethod
+    def GetRootAs(cls, buf, offset=0):
+        n = flatbuffers.encode.Get(flatbuffers.packer.uoffset, buf, offset)
+        x = Attachment()
+        x.Init(buf, n + offset)
+        return x
+
+    @classmethod
+    def GetRootAsAttachment(cls, buf, offset=0):
+        """This method is deprecated. Please switch to GetRootAs."""
+        return cls.GetRootAs(buf, offset)
+    @classmethod
+    def AttachmentBufferHasIdentifier(cls, buf, offset, size_prefixed=False):
+        return flatbuffers.util.BufferHasIdentifier(buf, offset, b"\x4D\x53\x4C\x54", size_prefixed=size_prefixed)
+
+    # Attachment
+    def Init(self, buf, pos):
+        self._tab = flatbuffers.table.Table(buf, pos)
+
+    # Attachment
+    def Name(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(4))
+        if o != 0:
+            return self._tab.String(o + self._tab.Pos)
+        return None
+
+    # Attachment
+    def Offset(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(6))
+        if o != 0:
+            return self._tab.Get(flatbuffers.number_types.Int64Flags, o + self._tab.Pos)
+        return 0
+
+    # Attachment
+    def Size(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(8))
+        if o != 0:
+            return self._tab.Get(flatbuffers.number_types.Int64Flags, o + self._tab.Pos)
+        return 0
+
+def AttachmentStart(builder): builder.StartObject(3)
+def AttachmentAddName(builder, name): builder.PrependUOffsetTRelativeSlot(0, flatbuffers.number_types.UOffsetTFlags.py_type(name), 0)
+def AttachmentAddOffset(builder, offset): builder.PrependInt64Slot(1, offset, 0)
+def AttachmentAddSize(builder, size): builder.PrependInt64Slot(2, size, 0)
+def AttachmentEnd(builder): return builder.EndObject()
+
+
+class AttachmentT(object):
+
+    # AttachmentT
+    def __init__(self):
+        self.name = None  # type: str
+        self.offset = 0  # type: int
+        self.size = 0  # type: int
+
+    @classmethod
+    def InitFromBuf(cls, buf, pos):
+        attachment = Attachment()
+        attachment.Init(buf, pos)
+        return cls.InitFromObj(attachment)
+
+    @classmethod
+    def InitFromObj(cls, attachment):
+        x = AttachmentT()
+        x._UnPack(attachment)
+        return x
+
+    # AttachmentT
+    def _UnPack(self, attachment):
+        if attachment is None:
+            return
+        self.name = attachment.Name()
+        self.offset = attachment.Offset()
+        self.size = attachment.Size()
+
+    # AttachmentT
+    def Pack(self, builder):
+        if self.name is not None:
+            name = builder.CreateString(self.name)
+        AttachmentStart(builder)
+        if self.name is not None:
+            AttachmentAddName(builder, name)
+        AttachmentAddOffset(builder, self.offset)
+        AttachmentAddSize(builder, self.size)
+        attachment = AttachmentEnd(builder)
+        return attachment
+
+
 class Model(object):
     __slots__ = ['_tab']
 
@@ -1034,12 +1136,38 @@ class Model(object):
             return self._tab.String(o + self._tab.Pos)
         return None
 
-def ModelStart(builder): builder.StartObject(4)
+    # Model
+    def Attachments(self, j):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(12))
+        if o != 0:
+            x = self._tab.Vector(o)
+            x += flatbuffers.number_types.UOffsetTFlags.py_type(j) * 4
+            x = self._tab.Indirect(x)
+            obj = Attachment()
+            obj.Init(self._tab.Bytes, x)
+            return obj
+        return None
+
+    # Model
+    def AttachmentsLength(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(12))
+        if o != 0:
+            return self._tab.VectorLen(o)
+        return 0
+
+    # Model
+    def AttachmentsIsNone(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(12))
+        return o == 0
+
+def ModelStart(builder): builder.StartObject(5)
 def ModelAddVersion(builder, version): builder.PrependUint32Slot(0, version, 0)
 def ModelAddWeightsBytes(builder, weightsBytes): builder.PrependInt64Slot(1, weightsBytes, 0)
 def ModelAddGraphs(builder, graphs): builder.PrependUOffsetTRelativeSlot(2, flatbuffers.number_types.UOffsetTFlags.py_type(graphs), 0)
 def ModelStartGraphsVector(builder, numElems): return builder.StartVector(4, numElems, 4)
 def ModelAddManifest(builder, manifest): builder.PrependUOffsetTRelativeSlot(3, flatbuffers.number_types.UOffsetTFlags.py_type(manifest), 0)
+def ModelAddAttachments(builder, attachments): builder.PrependUOffsetTRelativeSlot(4, flatbuffers.number_types.UOffsetTFlags.py_type(attachments), 0)
+def ModelStartAttachmentsVector(builder, numElems): return builder.StartVector(4, numElems, 4)
 def ModelEnd(builder): return builder.EndObject()
 
 try:
@@ -1055,6 +1183,7 @@ class ModelT(object):
         self.weightsBytes = 0  # type: int
         self.graphs = None  # type: List[GraphT]
         self.manifest = None  # type: str
+        self.attachments = None  # type: List[AttachmentT]
 
     @classmethod
     def InitFromBuf(cls, buf, pos):
@@ -1083,6 +1212,14 @@ class ModelT(object):
                     graph_ = GraphT.InitFromObj(model.Graphs(i))
                     self.graphs.append(graph_)
         self.manifest = model.Manifest()
+        if not model.AttachmentsIsNone():
+            self.attachments = []
+            for i in range(model.AttachmentsLength()):
+                if model.Attachments(i) is None:
+                    self.attachments.append(None)
+                else:
+                    attachment_ = AttachmentT.InitFromObj(model.Attachments(i))
+                    self.attachments.append(attachment_)
 
     # ModelT
     def Pack(self, builder):
@@ -1096,6 +1233,14 @@ class ModelT(object):
             graphs = builder.EndVector()
         if self.manifest is not None:
             manifest = builder.CreateString(self.manifest)
+        if self.attachments is not None:
+            attachmentslist = []
+            for i in range(len(self.attachments)):
+                attachmentslist.append(self.attachments[i].Pack(builder))
+            ModelStartAttachmentsVector(builder, len(self.attachments))
+            for i in reversed(range(len(self.attachments))):
+                builder.PrependUOffsetTRelative(attachmentslist[i])
+            attachments = builder.EndVector()
         ModelStart(builder)
         ModelAddVersion(builder, self.version)
         ModelAddWeightsBytes(builder, self.weightsBytes)
@@ -1103,6 +1248,8 @@ class ModelT(object):
             ModelAddGraphs(builder, graphs)
         if self.manifest is not None:
             ModelAddManifest(builder, manifest)
+        if self.attachments is not None:
+            ModelAddAttachments(builder, attachments)
         model = ModelEnd(builder)
         return model
 

@@ -15,12 +15,17 @@ from mslite.ir.operator import attribute_types
 from mslite.ir.types import Array
 
 
-def write_model(graphs: Sequence[Graph], manifest: Mapping[str, Any]) -> Array:
+def write_model(
+    graphs: Sequence[Graph],
+    manifest: Mapping[str, Any],
+    attachments: Mapping[str, bytes] | None = None,
+) -> Array:
     encoder = _Encoder(graphs)
     model = _table(
         schema.ModelT,
         version=container.FORMAT_VERSION,
         graphs=encoder.encode_graphs(),
+        attachments=[encoder.attach(*pair) for pair in sorted((attachments or {}).items())] or None,
         weightsBytes=encoder.weights_bytes,
         manifest=json.dumps(manifest, sort_keys=True),
     )
@@ -55,6 +60,10 @@ class _Encoder:
         # Encoding a graph appends its subgraphs to the list.
         return [self._graph(graph, index < named) for index, graph in enumerate(self._graphs)]
 
+    def attach(self, name: str, content: bytes) -> Any:
+        offset = self._place(np.frombuffer(content, np.uint8))
+        return _table(schema.AttachmentT, name=name, offset=offset, size=len(content))
+
     def _graph(self, graph: Graph, named: bool) -> Any:
         indices: dict[Value, int] = {}
         by_name = {port.name: port for port in graph.outputs}
@@ -72,6 +81,7 @@ class _Encoder:
                 value=index(port.value),
                 axisNames=list(port.axis_names),
                 growingAxis=_growing_axis(port, states[port]) if port in states else -1,
+                role=int(port.role),
             )
 
         def node(node: Node) -> Any:
