@@ -39,6 +39,12 @@ class Operator:
     """Why no gradient passes, for an operator without a rule."""
     broadcasts: ClassVar[bool] = False
     """Whether a gradient is still to be summed over the axes that its input is repeated along."""
+    batched: ClassVar[Callable[..., Any]]
+    """The number of examples and the inputs' terms, to the result for all the examples.
+
+    The inputs and the result have a new first axis, of size 1 for an input that the examples share.
+    Shape operands are shared, and lack it. Without a rule, or where it gives None, a loop runs.
+    """
 
     def __init_subclass__(cls, opcode: int | None = None) -> None:
         dataclass(frozen=True, kw_only=True)(cls)

@@ -189,6 +189,35 @@ class Term:
                 x = rows.sum(1).conform(*before, size, *after)
         return x.conform(*shape)
 
+    @property
+    def is_shared(self) -> bool:
+        """Whether the first axis, that of a batch's examples, has one row for all of them."""
+        return self.shape[0] == 1
+
+    def only(self) -> Term:
+        """The one row that the examples share."""
+        return self.reshape(*self.shape[1:])
+
+    def for_each(self, examples: Dim) -> Term:
+        """A row for each example, even if they share one."""
+        return self.expand(examples, *self.shape[1:])
+
+    def widened(self, rank: int) -> Term:
+        """With the axes that broadcasting would give each example."""
+        return self.reshape(self.shape[0], *[1] * (rank - self.rank), *self.shape[1:])
+
+    def merged(self, examples: Dim) -> Term:
+        """The examples' first axes, end to end."""
+        return self.for_each(examples).reshape(examples * self.shape[1], *self.shape[2:])
+
+    def split(self, examples: Dim, each: Dim) -> Term:
+        """The inverse of `merged`."""
+        return self.conform(examples, each, *self.shape[1:])
+
+    def preceded_by(self, *sizes: Dim) -> Term:
+        """This list of sizes, after some more."""
+        return join([self.sizes(*sizes), self], 0)
+
     def sizes(self, *shape: Dim) -> Term:
         """An int64 vector of these sizes, in this term's graph."""
         return Term(self.build, self.build.sizes(shape))
