@@ -11,9 +11,11 @@ from mslite.ir.graph import Graph
 from mslite.ir.transforms.markers import drop_barriers, lower_markers
 from mslite.ir.types import Array
 from mslite.lite import Interpreter, Model
+from mslite.lite._interpreter import _MAX_DEFAULT_THREADS
 from mslite.train.core.location import UsageError
 
 _threads: int | None = None
+_share: int | None = None
 
 
 def set_threads(count: int | None) -> None:
@@ -22,6 +24,12 @@ def set_threads(count: int | None) -> None:
     if count is not None and not (isinstance(count, Integral) and 1 <= count <= 256):
         raise UsageError(f"threads must be a whole number from 1 to 256, not {count!r}")
     _threads = count
+
+
+def share_cores(cores: int, processes: int) -> None:
+    """Lower the default number of threads, for processes that train on the same cores."""
+    global _share
+    _share = min(max(cores // processes, 1), _MAX_DEFAULT_THREADS)
 
 
 class Program:
@@ -38,14 +46,14 @@ class Program:
 
     def run(self, arrays: Sequence[Array], threads: int | None = None) -> list[Array]:
         """Keeps its arena and its threads for the next call."""
-        threads = threads or _threads
+        threads = threads or _threads or _share
         if (interpreter := self._interpreters.get(threads)) is None:
             interpreter = Interpreter(self.model, threads)
             self._interpreters = {threads: interpreter}
         return self._run_on(interpreter, arrays)
 
     def run_and_release(self, arrays: Sequence[Array]) -> list[Array]:
-        with Interpreter(self.model, _threads) as interpreter:
+        with Interpreter(self.model, _threads or _share) as interpreter:
             return self._run_on(interpreter, arrays)
 
     def _run_on(self, interpreter: Interpreter, arrays: Sequence[Array]) -> list[Array]:
