@@ -93,7 +93,7 @@ def _refuse(build: Builder, cause: str, *operands: Value) -> Error:
     return Error(f"'{build.source}': {cause} (inputs: {', '.join(str(x.type) for x in operands)})")
 
 
-def _offsets(build: Builder, shape: Sequence[Dim], coordinates: Sequence[Value]) -> Value:
+def row_major_offsets(build: Builder, shape: Sequence[Dim], coordinates: Sequence[Value]) -> Value:
     """Row-major offsets into `shape`, from one broadcast tensor of coordinates for each axis."""
     terms = []
     for axis, along in enumerate(coordinates):
@@ -113,7 +113,7 @@ def _element_offsets(build: Builder, x: Value, indices: Value, axis: int) -> Val
         indices if other == axis else positions(build, size, x.rank - 1 - other)
         for other, size in enumerate(indices.shape)
     ]
-    return _offsets(build, x.shape, coordinates)
+    return row_major_offsets(build, x.shape, coordinates)
 
 
 def _row_offsets(build: Builder, x: Value, indices: Value, batch_axes: int) -> tuple[Value, Value]:
@@ -137,7 +137,9 @@ def _row_offsets(build: Builder, x: Value, indices: Value, batch_axes: int) -> t
     ]
     if covered == 1 and depth == 1:
         return build.cast(coordinates[0], DType.INT64), rows
-    offsets = _offsets(build, x.shape[:covered], coordinates) if covered else build.sizes([0])
+    offsets = (
+        row_major_offsets(build, x.shape[:covered], coordinates) if covered else build.sizes([0])
+    )
     if depth == 0:  # Every index names the same row of its batch.
         offsets = build(ops.Expand(), offsets, build.sizes(listed))
     return build.reshape(offsets, listed), rows

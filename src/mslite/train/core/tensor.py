@@ -35,11 +35,15 @@ class Tensor(TensorMethods):
         self._owner = context if context.is_tracing else None
         if isinstance(data, Symbolic):
             data = wrap(context.reshape(context.sizes([data]), ()))
+        elif holds_tensors(data):
+            from mslite.train.ops import stack  # It needs this class.
+
+            data = stack(data)  # type: ignore[arg-type]
         if isinstance(data, Tensor):
             x = term(data)
             self._value = (x if dtype is None else x.cast(element_type(dtype))).value
         else:
-            array = _as_array(data, dtype)
+            array = as_array(data, dtype)
             self._value = context.constant(array) if self._owner else Computed.of(array)
 
     @property
@@ -123,7 +127,7 @@ class Parameter(Tensor):
                 "make parameters and layers in the cell's __init__",
             )
         self._owner = None
-        self._value = Computed.of(data._known() if isinstance(data, Tensor) else _as_array(data))
+        self._value = Computed.of(data._known() if isinstance(data, Tensor) else as_array(data))
         self.name = name
         self.requires_grad = requires_grad and self._value.dtype.is_float
 
@@ -182,7 +186,13 @@ def element_type(dtype: DTypeLike) -> DType:
         raise UsageError(f"a tensor holds booleans, integers or floats, not {dtype}") from None
 
 
-def _as_array(data: Any, dtype: DTypeLike | None = None) -> Array:
+def holds_tensors(x: object) -> bool:
+    return isinstance(x, list | tuple) and any(
+        isinstance(part, Tensor | Symbolic) or holds_tensors(part) for part in x
+    )
+
+
+def as_array(data: Any, dtype: DTypeLike | None = None) -> Array:
     try:
         array = np.asarray(data)
     except (TypeError, ValueError) as error:
