@@ -54,7 +54,13 @@ def load_inputs(arguments: Sequence[str], names: Sequence[str]) -> Arrays:
     return named | dict(zip(missing, unnamed, strict=True))
 
 
-def _load(path: str, names: Sequence[str]) -> tuple[NDArray[Any] | Arrays, list[str]]:
+def load_arrays(path: PathLike) -> Arrays:
+    """Every array of an `.npz`, or that of an `.npy` under the name ""."""
+    loaded, _ = _load(path, None)
+    return {"": loaded} if isinstance(loaded, np.ndarray) else loaded
+
+
+def _load(path: PathLike, names: Sequence[str] | None) -> tuple[NDArray[Any] | Arrays, list[str]]:
     """The file's array, or those of its arrays that have these names, and its other keys."""
     with reading(path) as file:
         if not file.read(6).startswith((b"\x93NUMPY", b"PK")):
@@ -64,6 +70,8 @@ def _load(path: str, names: Sequence[str]) -> tuple[NDArray[Any] | Arrays, list[
             loaded = np.load(file, allow_pickle=False)
             if isinstance(loaded, np.ndarray):
                 return loaded, []
+            if names is None:
+                return dict(loaded), []
             wanted = {key: loaded[key] for key in loaded if key in names}
             numbered = {name: f"input_{index}" for index, name in enumerate(names)}
             if not wanted and all(key in loaded for key in numbered.values()):

@@ -1,6 +1,6 @@
 """Write a model in Python and train it, on the graph and the kernels that inference uses."""
 
-from mslite.train import nn, ops
+from mslite.train import data, nn, ops
 from mslite.train.core.program import set_threads
 from mslite.train.core.randomness import set_seed
 from mslite.train.core.tensor import Parameter, Tensor
@@ -13,6 +13,7 @@ __all__ = [
     "Parameter",
     "Tensor",
     "custom_gradient",
+    "data",
     "grad",
     "jit",
     "nn",
