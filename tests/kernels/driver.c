@@ -130,9 +130,12 @@ static void run_kernel(const trial *how, const msl_kernel *kernel, msl_node *nod
     make_read_only(packed);
   }
   fenced *scratch = fence(how, "the scratch", node->scratch_bytes, 8);
-  for (int64_t task = 0; task < tasks; task++) {
-    memset(scratch->data, how->poison, scratch->bytes);
-    kernel->run(node, how->backward ? tasks - 1 - task : task, scratch->data);
+  node->shared = fence(how, "the shared scratch", node->shared_bytes, 4)->data;
+  for (node->stage = 0; node->stage <= node->last_stage; node->stage++) {
+    for (int64_t task = 0; task < tasks; task++) {
+      memset(scratch->data, how->poison, scratch->bytes);
+      kernel->run(node, how->backward ? tasks - 1 - task : task, scratch->data);
+    }
   }
 }
 

@@ -60,6 +60,13 @@ class Machine:
                 np.testing.assert_array_equal(trial.result, rounded)
         assert not splits or trials[-1].tasks > 1
 
+    def check_repeatable(self, op, *operands):
+        """Neither the number of threads nor the order of tasks may change a bit."""
+        first, *others = self.run(op, *operands)
+        assert others[-1].tasks > 1
+        for trial in others:
+            np.testing.assert_array_equal(trial.result, first.result)
+
     def check_fault(self, fault, op, *operands):
         for trial in self.run(op, *operands, dynamic=True):
             assert FAULT_TEXTS[fault] in trial.fault

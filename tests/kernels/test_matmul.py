@@ -98,10 +98,26 @@ def test_a_task_can_start_in_the_middle_of_a_matrix(machine):
     machine.check("matmul_batched", MatMul(), a, b, splits=True, **CLOSE)
 
 
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [((5, 3), (5, 9)), ((2, 1, 17, 99), (3, 17, 19)), ((600, 7), (600, 300)), ((0, 3), (0, 2))],
+)
+def test_a_transposed_left_operand(machine, a, b):
+    a, b = normal(*a), weights(*b, depth=b[-2])
+    residual = normal(*(a.swapaxes(-1, -2) @ b).shape, seed=3)
+    op = MatMul(transpose_a=True, low=-0.5)
+    machine.check("matmul_batched", op, a, Constant(b), normal(b.shape[-1]), residual, **CLOSE)
+    both = MatMul(transpose_a=True, transpose_b=True)
+    machine.check("matmul_batched", both, a, b.swapaxes(-1, -2), **CLOSE)
+    a, b = (np.int64(30 * x) for x in (a, b))
+    machine.check("matmul_any_type", both, a, b.swapaxes(-1, -2))
+
+
 def test_faults(machine):
     a, b = normal(2, 3), normal(3, 5)
     machine.check_fault(Fault.FEATURES, MatMul(), normal(2, 4), b)
     machine.check_fault(Fault.FEATURES, MatMul(), normal(2, 4), Constant(b))
+    machine.check_fault(Fault.FEATURES, MatMul(transpose_a=True), a, b)
     machine.check_fault(Fault.BROADCAST, MatMul(), normal(2, 2, 3), normal(3, 3, 5))
     machine.check_fault(Fault.MISMATCH, MatMul(), a, b, normal(4))
     machine.check_fault(Fault.MISMATCH, MatMul(), a, Constant(b), None, normal(1, 5))

@@ -133,6 +133,7 @@ def describe_kernels(source: ModuleType) -> list[dict[str, Any]]:
         {
             "name": name,
             "opcode": kernel.op.opcode,
+            "absorbs": kernel.absorbs.opcode if kernel.absorbs else 0,
             "priority": kernel.priority,
             "state_bytes": kernel.state.size_bytes if kernel.state else 0,
             "packed_operand": kernel.packing.operand if kernel.packing else 0,

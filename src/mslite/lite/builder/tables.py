@@ -109,7 +109,7 @@ def _kernels(isa: Isa, kernels: Sequence[dict[str, Any]]) -> Iterator[str]:
     rows = []
     for kernel in kernels:
         yield from (form.format(kernel[role]) for role, form in _PROTOTYPES.items() if kernel[role])
-        members = ["opcode", "state_bytes", "packed_operand", *_PROTOTYPES]
+        members = ["opcode", "absorbs", "state_bytes", "packed_operand", *_PROTOTYPES]
         values = ", ".join(f".{member} = {kernel[member] or 0}" for member in members)
         rows.append(f'  {{.name = "{kernel["name"]}", {values}}},')
     yield from [f"static const msl_kernel kernels_{isa.name}[] = {{", *rows, "  {0}};"]

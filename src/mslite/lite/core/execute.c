@@ -71,8 +71,11 @@ msl_status msl_run_step(msl_interpreter *self, msl_frame *frame, int32_t index) 
   node->packed = call->packing_bytes ? scratch : step->packed;
   if (call->packing_bytes) step->kernel->pack(node);
   node->fault = MSL_FAULT_NONE;
-  job work = {self, step->kernel, node, scratch + call->packing_bytes};
-  msl_pool_run(self->pool, run_task, &work, node->tasks);
+  node->shared = scratch + call->packing_bytes;
+  job work = {self, step->kernel, node, node->shared + msl_aligned((uint64_t)node->shared_bytes)};
+  for (node->stage = 0; node->stage <= node->last_stage; node->stage++) {
+    msl_pool_run(self->pool, run_task, &work, node->tasks);
+  }
   MSL_TRY(check_cancelled(self));
   return node->fault ? msl_step_failed(self, frame, index, msl_fault_texts[node->fault]) : MSL_OK;
 }

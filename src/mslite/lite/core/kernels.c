@@ -25,7 +25,8 @@ static msl_status choose(const msl_isa *isa, msl_step *step, msl_node *node, msl
                     step->source);
   }
   for (step->kernel = isa->kernels; step->kernel->name; step->kernel++) {
-    if (step->kernel->opcode == step->op->opcode && step->kernel->accepts(node)) return MSL_OK;
+    bool is_meant = step->kernel->opcode == step->op->opcode && !step->kernel->absorbs;
+    if (is_meant && step->kernel->accepts(node)) return MSL_OK;
   }
   msl_fail(error, MSL_UNSUPPORTED, "%s '%s': no kernel takes", step->op->name, step->source);
   for (int32_t i = 0; i < step->input_count; i++) {
@@ -43,7 +44,7 @@ static msl_status sweep(msl_model *model, msl_heap *heap, uint64_t *bytes, msl_e
       if (!msl_connect(heap, &node, step, graph->values, sizeof *graph->values)) {
         return msl_out_of_memory(error);
       }
-      if (!model->packed) MSL_TRY(choose(model->isa, step, &node, error));
+      if (!model->packed && !step->kernel) MSL_TRY(choose(model->isa, step, &node, error));
       const msl_kernel *kernel = step->kernel;
       if (!kernel || !kernel->pack || !node.inputs[kernel->packed_operand].value->data) continue;
       if (model->packed) {

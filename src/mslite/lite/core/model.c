@@ -76,6 +76,7 @@ static msl_status load(msl_model *model, const uint8_t *bytes, size_t size, msl_
   if (!MSL_TAKE(&model->heap, model->graphs, graphs.count)) return msl_out_of_memory(error);
   for (int32_t index = graphs.count - 1; index >= 0; index--) {
     MSL_TRY(msl_decode_graph(model, index, fb_table_at(&model->head, graphs, index), error));
+    MSL_TRY(msl_absorb_steps(model, &model->graphs[index], error));
   }
   MSL_TRY(msl_choose_kernels(model, error));
   for (int32_t index = 0; index < graphs.count; index++) {

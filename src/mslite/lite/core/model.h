@@ -18,6 +18,7 @@ typedef struct {
   bool decides_shapes; /* a plan depends on its elements */
   bool in_arena;       /* else it is a constant, an input, a view, or has a buffer of its own */
   int32_t producer;    /* a step, or MSL_NONE */
+  int32_t readers;     /* in the file: operands and outputs that name it */
   int32_t root;        /* the value that holds its bytes: itself, unless it is a view */
   int32_t last_use;    /* of a root: the last step that reads it or a view of it */
 } msl_value_info;
@@ -73,6 +74,7 @@ struct msl_model {
 
 /* The stages of loading, in order. Subgraphs are decoded before the graph that holds them. */
 msl_status msl_decode_graph(msl_model *model, int32_t index, fb_table table, msl_error *error);
+msl_status msl_absorb_steps(msl_model *model, msl_graph *graph, msl_error *error);
 msl_status msl_choose_kernels(msl_model *model, msl_error *error);
 msl_status msl_schedule(msl_heap *heap, msl_graph *graph, msl_error *error);
 

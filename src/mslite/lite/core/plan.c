@@ -29,14 +29,15 @@ static uint64_t visit_watched(const msl_frame *frame, const msl_segment *segment
 uint64_t msl_scratch_bytes(const msl_call *call) {
   const msl_node *node = &call->node;
   int64_t threads = node->tasks > 1 ? node->threads : node->tasks;
-  return call->packing_bytes + (uint64_t)threads * msl_aligned((uint64_t)node->scratch_bytes);
+  return call->packing_bytes + msl_aligned((uint64_t)node->shared_bytes) +
+         (uint64_t)threads * msl_aligned((uint64_t)node->scratch_bytes);
 }
 
 static msl_status plan_step(msl_interpreter *self, msl_frame *frame, int32_t index) {
   const msl_step *step = &frame->graph->steps[index];
   msl_call *call = &frame->calls[index];
   msl_node *node = &call->node;
-  node->tasks = node->scratch_bytes = node->overwrites = 0;
+  node->tasks = node->scratch_bytes = node->shared_bytes = node->last_stage = node->overwrites = 0;
   node->flops = 0;
   int64_t fault = step->kernel->plan(node);
   if (fault) return msl_step_failed(self, frame, index, msl_fault_texts[fault]);
@@ -56,8 +57,9 @@ static msl_status plan_step(msl_interpreter *self, msl_frame *frame, int32_t ind
       MSL_TRY(msl_reserve(self, &slot->own, msl_bytes_of(&slot->value), 0));
     }
   }
-  if (is_empty) node->tasks = 0;
-  if (node->tasks > INT32_MAX || (uint64_t)node->scratch_bytes > (uint64_t)MSL_MAX_ELEMENTS) {
+  if (is_empty) node->tasks = node->shared_bytes = 0;
+  if (node->tasks > INT32_MAX || (uint64_t)node->scratch_bytes > (uint64_t)MSL_MAX_ELEMENTS ||
+      (uint64_t)node->shared_bytes > (uint64_t)MSL_MAX_ELEMENTS) {
     return msl_step_failed(self, frame, index, "it is too large");
   }
   bool packs_late = step->kernel->pack && !step->packed && node->tasks;

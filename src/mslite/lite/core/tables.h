@@ -39,6 +39,7 @@ typedef struct {
 typedef struct {
   const char *name;
   uint32_t opcode;
+  uint32_t absorbs; /* an opcode, or 0 */
   int32_t state_bytes;
   int32_t packed_operand;
   int64_t (*accepts)(msl_node *node);

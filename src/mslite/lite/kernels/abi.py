@@ -52,7 +52,8 @@ class Node(Struct):
     """An omitted input is null. `plan` sets the fields from `tasks` to `flops`, which start at 0.
 
     `scratch_bytes` is for each thread. Bit `i` of `overwrites` lets the output take the place of
-    input `i`. A `run` that meets bad data sets `fault`.
+    input `i`. With `last_stage`, all tasks run once for each `stage` from 0 up to it, and pass
+    their results on in the `shared_bytes` at `shared`. A `run` that meets bad data sets `fault`.
     """
 
     attributes: Bytes
@@ -64,6 +65,10 @@ class Node(Struct):
     threads: int
     tasks: int
     scratch_bytes: int
+    shared_bytes: int
+    last_stage: int
     overwrites: int
     flops: float
+    shared: Bytes
+    stage: int
     fault: int

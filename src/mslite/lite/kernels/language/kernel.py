@@ -34,6 +34,9 @@ class Kernel:
     accept a node, the one of highest `priority` gets it. `plan` runs for each new shape: it checks
     what the file claims, sets the output's shape, `tasks` and `scratch_bytes`, and returns a
     `Fault`. `run` does one task, on any thread. Without `run`, the output is a view of the input.
+
+    A kernel that `absorbs` an operator also does the work of such a node, if nothing else needs its
+    result. It gets that node's inputs in place of its one input, and its attributes after its own.
     """
 
     op: type[Operator]
@@ -43,6 +46,7 @@ class Kernel:
     state: type[Struct] | None = None
     packing: Packing | None = None
     priority: int = 0
+    absorbs: type[Operator] | None = None
 
 
 @cache

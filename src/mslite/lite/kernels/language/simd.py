@@ -13,10 +13,18 @@ from numba.extending import models, register_model
 
 from mslite.lite.kernels.language.functions import I32, MACHINE_TYPES, builder, call, instruction
 from mslite.lite.kernels.language.isa import ISA
-from mslite.lite.kernels.language.memory import Address, Floats, Pointer, overload_operator
+from mslite.lite.kernels.language.memory import (
+    BYTE,
+    Address,
+    Bytes,
+    Floats,
+    Pointer,
+    overload_operator,
+)
 
 LANES = ISA.lanes
 _FLOATS, _INTS, _FLAGS = (ir.VectorType(t, LANES) for t in (ir.FloatType(), I32, ir.IntType(1)))
+_BYTES = ir.VectorType(BYTE, LANES)
 _SUFFIX = f"v{LANES}f32"
 
 
@@ -116,6 +124,19 @@ def load_masked(source: Floats, count: int) -> Vec:
 @instruction
 def store_masked(target: Floats, x: Vec, count: int) -> None:
     call(f"llvm.masked.store.{_SUFFIX}.p0", ir.VoidType(), x, target, I32(4), _first_lanes(count))
+
+
+@instruction
+def load_flags(source: Bytes) -> Vec:
+    """A whole vector of booleans, as 0.0 and 1.0."""
+    flags = builder().load(builder().bitcast(source, _BYTES.as_pointer()), align=1)
+    return builder().uitofp(builder().icmp_unsigned("!=", flags, _BYTES(None)), _FLOATS)
+
+
+@instruction
+def store_flags(target: Bytes, x: Vec) -> None:
+    flags = builder().zext(builder().fcmp_unordered("!=", x, _FLOATS(None)), _BYTES)
+    builder().store(flags, builder().bitcast(target, _BYTES.as_pointer()), align=1)
 
 
 @instruction

@@ -18,13 +18,16 @@ class Batches(Struct):
 
 
 @routine
-def plan_batches(node: Node, batches: Batches, transposed: bool) -> int:
+def plan_batches(node: Node, batches: Batches, transpose_a: bool, transpose_b: bool) -> int:
     """Check the first two inputs against each other, and set the output's shape."""
     a, b, y = node.inputs[0], node.inputs[1], node.outputs[0]
     depth, columns = b.shape[b.rank - 2], last_size(b)
-    if transposed:
+    rows, features = a.shape[a.rank - 2], last_size(a)
+    if transpose_a:
+        rows, features = features, rows
+    if transpose_b:
         depth, columns = columns, depth
-    if last_size(a) != depth:
+    if features != depth:
         return Fault.FEATURES
     start_walk(batches.walk, y.rank - 2)
     for index in range(2):
@@ -32,5 +35,5 @@ def plan_batches(node: Node, batches: Batches, transposed: bool) -> int:
         if not broadcast_into(batches.walk, x.shape, x.rank - 2, strides):
             return Fault.BROADCAST
     finish_walk(batches.walk, y, batches.strides, 2)
-    y.shape[y.rank - 2], y.shape[y.rank - 1] = a.shape[a.rank - 2], columns
+    y.shape[y.rank - 2], y.shape[y.rank - 1] = rows, columns
     return Fault.NONE

@@ -177,7 +177,7 @@ def accepts_matmul(node: Node) -> bool:
 @routine
 def plan_matmul(node: Node) -> int:
     transposed = MatMulAttributes(node.attributes).transpose_b != 0
-    fault = plan_batches(node, Batches(node.state), transposed)
+    fault = plan_batches(node, Batches(node.state), False, transposed)
     if fault:
         return fault
     depth = last_size(node.inputs[0])

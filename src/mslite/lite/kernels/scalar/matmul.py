@@ -26,14 +26,20 @@ def accepts(node: Node) -> bool:
     return plain and typed and ranked and not node.inputs[2] and not node.inputs[3]
 
 
+@inline
+def _depth(node: Node) -> int:
+    a = node.inputs[0]
+    return a.shape[a.rank - 2] if MatMulAttributes(node.attributes).transpose_a else last_size(a)
+
+
 @routine
 def plan(node: Node) -> int:
-    transposed = MatMulAttributes(node.attributes).transpose_b != 0
-    fault = plan_batches(node, Batches(node.state), transposed)
+    op = MatMulAttributes(node.attributes)
+    fault = plan_batches(node, Batches(node.state), op.transpose_a != 0, op.transpose_b != 0)
     if fault:
         return fault
     b, y = node.inputs[1], node.outputs[0]
-    depth, columns = last_size(node.inputs[0]), last_size(y)
+    depth, columns = _depth(node), last_size(y)
     divide_work(node, size_between(y, 0, y.rank - 1), depth * columns)
     node.scratch_bytes = 8 * (depth + columns + last_size(b))
     node.flops = 2.0 * size_between(y, 0, y.rank) * depth
@@ -52,7 +58,7 @@ def _accumulate(total: Ints, a: Ints, b: Ints, dtype: int) -> None:
 def run(node: Node, task: int, scratch: Bytes) -> None:
     batches, a, b, y = Batches(node.state), node.inputs[0], node.inputs[1], node.outputs[0]
     transposed = MatMulAttributes(node.attributes).transpose_b != 0
-    rows, depth, columns = y.shape[y.rank - 2], last_size(a), last_size(y)
+    rows, depth, columns = y.shape[y.rank - 2], _depth(node), last_size(y)
     lines, length, width = b.shape[b.rank - 2], last_size(b), y.element_bytes
     row, position = Ints(scratch), _new_position()
     totals, line = row + depth, row + depth + columns
@@ -60,7 +66,11 @@ def run(node: Node, task: int, scratch: Bytes) -> None:
     for at in range(first, stop):
         left = locate(batches.walk, batches.strides, at // rows, position)
         right = locate(batches.walk, batches.strides + MAX_RANK, at // rows, position)
-        widen(a.data + (left * rows + at % rows) * depth * width, y.dtype, depth, row)
+        if MatMulAttributes(node.attributes).transpose_a:
+            for k in range(depth):
+                widen(a.data + ((left * depth + k) * rows + at % rows) * width, y.dtype, 1, row + k)
+        else:
+            widen(a.data + (left * rows + at % rows) * depth * width, y.dtype, depth, row)
         zero_bytes(totals, 8 * columns)
         for i in range(lines):
             widen(b.data + (right * lines + i) * length * width, y.dtype, length, line)

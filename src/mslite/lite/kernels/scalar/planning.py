@@ -3,12 +3,14 @@
 from mslite._dtypes import DType
 from mslite.lite.kernels.abi import Node, Tensor
 from mslite.lite.kernels.language.functions import inline, routine
-from mslite.lite.kernels.language.memory import Floats
+from mslite.lite.kernels.language.memory import Floats, Ints
 
 # Handing work to another thread costs about as much as moving this many elements.
 _ELEMENTS_PER_TASK = 8192
 # More tasks than threads let a fast core take over from a slow one.
 _TASKS_PER_THREAD = 4
+# Far beyond any tensor, and far below where arithmetic on sizes would overflow.
+_MAX_ELEMENTS = 2.0**48
 
 
 @inline
@@ -43,6 +45,20 @@ def optional_floats(node: Node, index: int, offset: int) -> Floats:
 def copy_shape(target: Tensor, source: Tensor) -> None:
     for axis in range(source.rank):
         target.shape[axis] = source.shape[axis]
+
+
+@routine
+def take_shape(node: Node, operand: int) -> bool:
+    """Give the output the sizes that an input lists. False if they cannot be its shape."""
+    listed, y, elements = node.inputs[operand], node.outputs[0], 1.0
+    if listed.size != y.rank:
+        return False
+    for axis in range(y.rank):
+        size = y.shape[axis] = Ints(listed.data)[axis]
+        elements *= max(size, 1)
+        if size < 0 or elements > _MAX_ELEMENTS:
+            return False
+    return True
 
 
 @routine

@@ -17,6 +17,7 @@ from mslite.lite.kernels.language.memory import (
 from mslite.lite.kernels.scalar.planning import last_size, size_between
 from mslite.lite.kernels.scalar.window import (
     Geometry,
+    WindowAttributes,
     has_valid_window,
     input_index,
     plan_window,
@@ -100,29 +101,33 @@ def pack(node: Node) -> None:
 @routine
 def plan(node: Node) -> int:
     conv, groups = Indirect(node.state), ConvAttributes(node.attributes).groups
-    geometry, width, y = conv.geometry, conv.geometry.width, node.outputs[0]
-    fault = plan_conv(node, geometry)
+    fault, y = plan_conv(node, conv.geometry), node.outputs[0]
     if fault:
         return fault
     rows, (depth, filters) = size_between(y, 0, y.rank - 1), _group_matrix(node)
     plan_blocks(node, conv.blocks, rows, depth, filters, groups)
-    few = groups == 1 and width.dilation == 1 and geometry.channels <= _FEW_CHANNELS
-    conv.span = width.cells if few else 1
-    conv.taps, conv.depth = geometry.cells // conv.span, conv.span * last_size(node.inputs[1])
-    conv.is_pointwise = geometry.cells == 1 and _is_dense(node)
-    entries = conv.taps * conv.blocks.block_rows
-    margins = entries if conv.span > 1 and width.before + width.after > 0 else 0
-    node.scratch_bytes = 8 * entries + 4 * conv.depth * (1 + margins)
+    plan_taps(node, conv, groups)
+    node.scratch_bytes = table_bytes(conv, conv.blocks.block_rows)
     return Fault.NONE
 
 
-@inline
-def _is_dense(node: Node) -> bool:
-    op = ConvAttributes(node.attributes)
+@routine
+def plan_taps(node: Node, conv: Indirect, groups: int) -> None:
+    geometry, op = conv.geometry, WindowAttributes(node.attributes)
+    few = groups == 1 and geometry.width.dilation == 1 and geometry.channels <= _FEW_CHANNELS
+    conv.span = geometry.width.cells if few else 1
+    conv.taps, conv.depth = geometry.cells // conv.span, conv.span * (geometry.channels // groups)
+    conv.is_pointwise = geometry.cells == 1
     for i in range(op.strides_count):
         if op.strides[i] != 1 or op.pads[i] != 0 or op.pads[op.strides_count + i] != 0:
-            return False
-    return True
+            conv.is_pointwise = False
+
+
+@routine
+def table_bytes(conv: Indirect, rows: int) -> int:
+    entries, width = conv.taps * rows, conv.geometry.width
+    margins = entries if conv.span > 1 and width.before + width.after > 0 else 0
+    return 8 * entries + 4 * conv.depth * (1 + margins)
 
 
 @routine
@@ -166,10 +171,14 @@ def _list_tap(
     return spare
 
 
-@inline
-def _list_pixels(conv: Indirect, x: Floats, first: int, product: Product) -> None:
+@routine
+def list_pixels(conv: Indirect, x: Floats, first: int, rows: int, product: Product) -> None:
     """Fill the product's table. The zeros that padding points at, then margins, follow it."""
-    geometry, rows = conv.geometry, product.rows
+    geometry = conv.geometry
+    if conv.is_pointwise:
+        list_rows(product, x + first * geometry.channels, geometry.channels, rows)
+        return
+    product.rows, product.taps = rows, conv.taps
     depth, height, width = geometry.depth, geometry.height, geometry.width
     zeros = Floats(product.table + conv.taps * rows)
     zero_bytes(zeros, 4 * conv.depth)
@@ -198,19 +207,14 @@ def _list_pixels(conv: Indirect, x: Floats, first: int, product: Product) -> Non
 @routine
 def run(node: Node, task: int, scratch: Bytes) -> None:
     conv, op, product = Indirect(node.state), ConvAttributes(node.attributes), new_product()
-    per_group, channels = conv.blocks.row_blocks * conv.blocks.column_blocks, conv.geometry.channels
+    per_group = conv.blocks.row_blocks * conv.blocks.column_blocks
     group, block = task // per_group, task % per_group
     row, rows = block_rows(conv.blocks, block)
     column, columns = block_columns(conv.blocks, block)
     depth, filters = conv.taps * conv.depth, conv.blocks.columns
     start_product(product, FloatRows(scratch), conv.depth, columns)
     product.low, product.high, product.activation = op.low, op.high, op.activation
-    x = Floats(node.inputs[0].data) + group * conv.depth
-    if conv.is_pointwise:
-        list_rows(product, x + row * channels, channels, rows)
-    else:
-        product.rows, product.taps = rows, conv.taps
-        _list_pixels(conv, x, row, product)
+    list_pixels(conv, Floats(node.inputs[0].data) + group * conv.depth, row, rows, product)
     product.panels = Floats(node.packed) + (group * packed_floats(depth, filters) + column * depth)
     aim(product, node, row, group * filters + column)
     multiply(product)

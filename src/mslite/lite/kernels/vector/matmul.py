@@ -35,6 +35,7 @@ from mslite.lite.kernels.vector.linear import (
     plan_blocks,
     plan_ending,
 )
+from mslite.lite.kernels.vector.transpose import transpose_matrix
 
 MatMulAttributes = attributes_of(MatMul)
 _BATCHED_ROWS = 96
@@ -51,7 +52,7 @@ def _depth_and_columns(node: Node) -> tuple[int, int]:
 @inline
 def _start(product: Product, node: Node, table: FloatRows, columns: int) -> None:
     op = MatMulAttributes(node.attributes)
-    start_product(product, table, last_size(node.inputs[0]), columns)
+    start_product(product, table, _depth_and_columns(node)[0], columns)
     product.low, product.high, product.activation = op.low, op.high, op.activation
 
 
@@ -64,7 +65,8 @@ def accepts_any(node: Node) -> bool:
 
 @routine
 def accepts_constant(node: Node) -> bool:
-    return accepts_any(node) and node.inputs[1].rank == 2 and bool(node.inputs[1].data)
+    fits = accepts_any(node) and not MatMulAttributes(node.attributes).transpose_a
+    return fits and node.inputs[1].rank == 2 and bool(node.inputs[1].data)
 
 
 @routine
@@ -108,6 +110,7 @@ def run_constant(node: Node, task: int, scratch: Bytes) -> None:
 class Batched(Batches):
     """A piece is one block of rows of one panel of one matrix."""
 
+    rows: int
     row_blocks: int
     panels: int
     pieces: int
@@ -115,16 +118,20 @@ class Batched(Batches):
 
 @routine
 def plan_any(node: Node) -> int:
-    batched, y = Batched(node.state), node.outputs[0]
-    transposed = MatMulAttributes(node.attributes).transpose_b != 0
-    fault = plan_batches(node, batched, transposed)
+    batched, op, y = Batched(node.state), MatMulAttributes(node.attributes), node.outputs[0]
+    fault = plan_batches(node, batched, op.transpose_a != 0, op.transpose_b != 0)
     if fault:
         return fault
-    rows, (depth, columns) = y.shape[y.rank - 2], _depth_and_columns(node)
+    b, (depth, columns) = node.inputs[1], _depth_and_columns(node)
+    matrices, rows = size_between(y, 0, y.rank - 2), y.shape[y.rank - 2]
+    if size_between(b, 0, b.rank - 2) == 1 and not op.transpose_a:
+        matrices, rows = 1, matrices * rows  # All meet the same weights, which are packed once.
+    batched.rows = rows
     batched.row_blocks, batched.panels = ceil_div(rows, _BATCHED_ROWS), ceil_div(columns, PANEL)
-    batched.pieces = size_between(y, 0, y.rank - 2) * batched.panels * batched.row_blocks
+    batched.pieces = matrices * batched.panels * batched.row_blocks
     divide_work(node, batched.pieces, min(rows, _BATCHED_ROWS) * depth)
     node.scratch_bytes = 8 * _BATCHED_ROWS + 4 * packed_floats(depth, min(columns, PANEL))
+    node.scratch_bytes += 4 * _BATCHED_ROWS * depth if op.transpose_a else 0
     node.flops = 2.0 * size_between(y, 0, y.rank) * depth
     return plan_ending(node)
 
@@ -134,7 +141,7 @@ def run_any(node: Node, task: int, scratch: Bytes) -> None:
     batched, a, b = Batched(node.state), node.inputs[0], node.inputs[1]
     product, position = new_product(), _new_position()
     transposed = MatMulAttributes(node.attributes).transpose_b != 0
-    rows, (depth, columns) = a.shape[a.rank - 2], _depth_and_columns(node)
+    rows, (depth, columns) = batched.rows, _depth_and_columns(node)
     first, stop = share(node, task, batched.pieces)
     for piece in range(first, stop):
         row, panel = piece % batched.row_blocks * _BATCHED_ROWS, piece // batched.row_blocks
@@ -147,8 +154,14 @@ def run_any(node: Node, task: int, scratch: Bytes) -> None:
                 start * depth * columns + column * (depth if transposed else 1)
             )
             pack_panels(right, last_size(b), transposed, depth, product.columns, product.panels)
-        start = locate(batched.walk, batched.strides, matrix, position) * rows + row
-        list_rows(product, Floats(a.data) + start * depth, depth, min(_BATCHED_ROWS, rows - row))
+        left = (
+            Floats(a.data) + locate(batched.walk, batched.strides, matrix, position) * rows * depth
+        )
+        block, count = left + row * depth, min(_BATCHED_ROWS, rows - row)
+        if MatMulAttributes(node.attributes).transpose_a:
+            block = product.panels + packed_floats(depth, min(columns, PANEL))
+            transpose_matrix(left + row, rows, depth, count, block, depth, depth)
+        list_rows(product, block, depth, count)
         aim(product, node, matrix * rows + row, column)
         multiply(product)
 

@@ -6,14 +6,16 @@ from mslite.ir.operators.pooling import AveragePool, MaxPool, Pool
 from mslite.lite.kernels.abi import Node
 from mslite.lite.kernels.language.functions import inline, routine
 from mslite.lite.kernels.language.kernel import Kernel, attributes_of
-from mslite.lite.kernels.language.memory import Bytes, FloatRows, Floats
-from mslite.lite.kernels.language.simd import LANES, splat
+from mslite.lite.kernels.language.memory import Bytes, Floats, Ints
+from mslite.lite.kernels.language.simd import LANES, Vec, splat
 from mslite.lite.kernels.scalar.planning import all_float32, divide_work, share
 from mslite.lite.kernels.scalar.window import (
     Axis,
     Geometry,
+    cell_rows,
     has_valid_window,
     input_index,
+    list_lines,
     plan_window,
     split_line,
 )
@@ -35,7 +37,7 @@ def plan(node: Node) -> int:
     y.shape[y.rank - 1] = geometry.channels
     line_work = geometry.width.positions * geometry.channels * geometry.cells
     divide_work(node, geometry.lines, line_work // 4)
-    node.scratch_bytes = 8 * (geometry.cells + geometry.depth.cells * geometry.height.cells)
+    node.scratch_bytes = 8 * (geometry.cells + cell_rows(geometry))
     node.flops = float(geometry.lines) * line_work
     return fault
 
@@ -49,47 +51,59 @@ def _cells_in_padded_input(axis: Axis, position: int) -> int:
 
 
 @inline
-def _list_lines(geometry: Geometry, x: Floats, line: int, lines: FloatRows) -> int:
-    """The lines of the input that an output line's windows meet. Returns how many there are."""
-    depth, height, count = geometry.depth, geometry.height, 0
-    image, at_depth, at_height = split_line(geometry, line)
-    for i in range(depth.cells):
-        for j in range(height.cells):
-            z, y = input_index(depth, at_depth, i), input_index(height, at_height, j)
-            if 0 <= z < depth.size and 0 <= y < height.size:
-                start = ((image * depth.size + z) * height.size + y) * geometry.width.size
-                lines[count] = x + start * geometry.channels
+def padded_cells(geometry: Geometry, line: int, position: int) -> int:
+    """How many of a window's cells lie in the input or in its declared padding."""
+    _, at_depth, at_height = split_line(geometry, line)
+    rows = _cells_in_padded_input(geometry.depth, at_depth)
+    rows *= _cells_in_padded_input(geometry.height, at_height)
+    return rows * _cells_in_padded_input(geometry.width, position)
+
+
+@inline
+def list_window(geometry: Geometry, starts: Ints, position: int, pixels: Ints) -> int:
+    """The offsets of the input's pixels under a window, in order. Returns how many there are."""
+    width, count = geometry.width, 0
+    left, cells, dilation = input_index(width, position, 0), width.cells, width.dilation
+    size, channels = width.size, geometry.channels
+    for row in range(cell_rows(geometry)):
+        start = starts[row]
+        for cell in range(cells if start >= 0 else 0):
+            at = left + cell * dilation
+            if 0 <= at < size:
+                pixels[count] = start + at * channels
                 count += 1
     return count
 
 
 @inline
+def window_maximum(x: Floats, pixels: Ints, count: int, lanes: int) -> Vec:
+    result = splat(-math.inf)
+    for i in range(count):
+        result = maximum(load_first(x + pixels[i], lanes), result)
+    return result
+
+
+@inline
 def _pool(node: Node, task: int, scratch: Bytes, average: bool) -> None:
-    geometry, pixels = Geometry(node.state), FloatRows(scratch)
-    width, channels, lines = geometry.width, geometry.channels, pixels + geometry.cells
+    geometry, pixels, x = Geometry(node.state), Ints(scratch), Floats(node.inputs[0].data)
+    width, channels, starts = geometry.width, geometry.channels, pixels + geometry.cells
     first, stop = share(node, task, geometry.lines)
     y = Floats(node.outputs[0].data) + first * width.positions * channels
     for line in range(first, stop):
-        line_count = _list_lines(geometry, Floats(node.inputs[0].data), line, lines)
-        _, at_depth, at_height = split_line(geometry, line)
-        padded_lines = _cells_in_padded_input(geometry.depth, at_depth)
-        padded_lines *= _cells_in_padded_input(geometry.height, at_height)
+        list_lines(geometry, line, starts)
         for position in range(width.positions):
-            count = 0
-            for cell in range(width.cells):
-                at = input_index(width, position, cell)
-                for i in range(line_count if 0 <= at < width.size else 0):
-                    pixels[count] = lines[i] + at * channels
-                    count += 1
-            divisor = count
+            count = divisor = list_window(geometry, starts, position, pixels)
             if average and AveragePoolAttributes(node.attributes).count_padding:
-                divisor = padded_lines * _cells_in_padded_input(width, position)
+                divisor = padded_cells(geometry, line, position)
             for c in range(0, channels, LANES):
-                result = splat(0.0 if average else -math.inf)
-                for i in range(count):
-                    x = load_first(pixels[i] + c, channels - c)
-                    result = result + x if average else maximum(x, result)
-                store_first(y + c, result / float(divisor) if average else result, channels - c)
+                if average:
+                    result = splat(0.0)
+                    for i in range(count):
+                        result += load_first(x + (pixels[i] + c), channels - c)
+                    result /= float(divisor)
+                else:
+                    result = window_maximum(x + c, pixels, count, channels - c)
+                store_first(y + c, result, channels - c)
             y += channels
 
 
