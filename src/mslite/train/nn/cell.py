@@ -1,15 +1,17 @@
 """The base of layers and networks."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
 
+from mslite.ir.types import Array
 from mslite.train.capture import captured
 from mslite.train.core.context import current
 from mslite.train.core.location import UsageError, inside_layer
-from mslite.train.core.tensor import Parameter, Tensor
+from mslite.train.core.tensor import Parameter, Tensor, TensorLike
+from mslite.train.nn.state import load_state
 
 
 class _Running(threading.local):
@@ -71,6 +73,23 @@ class Cell:
             context.guard((id(x), "requires_grad"), lambda x=x: x.requires_grad)  # type: ignore[misc]
         return [x for x in parameters if x.requires_grad]
 
+    def state_dict(self) -> dict[str, Array]:
+        """A copy of every parameter, by its path. One that is shared appears under each path."""
+        return {path: x.numpy() for path, x in self._every_path().items()}
+
+    def load_state_dict(
+        self, state: Mapping[str, TensorLike], *, strict: bool = True
+    ) -> tuple[list[str], list[str]]:
+        """Set parameters from arrays by path, PyTorch's too. On an error, nothing has changed.
+
+        It gives the missing and the unexpected names, which are errors if it is `strict`.
+        """
+        return load_state(self._every_path(), state, strict)
+
+    def _every_path(self) -> dict[str, Parameter]:
+        members = _members(self, "", set(), repeats=True)
+        return {path: x for path, x in members if isinstance(x, Parameter)}
+
     def _members(self) -> dict[Any, Any]:
         """What to search for cells and parameters, by the names that they go under."""
         return vars(self)
@@ -80,7 +99,7 @@ class Cell:
         return f"<{type(self).__name__} with {count:,} weights>"
 
 
-def _members(holder: Any, path: str, seen: set[int]) -> Iterator[tuple[str, Cell | Parameter]]:
+def _members(holder: Any, path: str, seen: set[int], repeats: bool = False) -> Iterator[tuple[str, Cell | Parameter]]:
     if id(holder) in seen:
         return
     inner: Any = ()
@@ -92,8 +111,10 @@ def _members(holder: Any, path: str, seen: set[int]) -> Iterator[tuple[str, Cell
     elif isinstance(holder, list | tuple):
         inner = enumerate(holder)
     elif callable(holder) and hasattr(holder, "__wrapped__"):  # Such as recompute(cell).
-        yield from _members(holder.__wrapped__, path, seen)
+        yield from _members(holder.__wrapped__, path, seen, repeats)
     seen.add(id(holder))
     for name, member in inner:
         if not isinstance(member, int | float | str | None):
-            yield from _members(member, f"{path}.{name}" if path else str(name), seen)
+            yield from _members(member, f"{path}.{name}" if path else str(name), seen, repeats)
+    if repeats:
+        seen.remove(id(holder))
