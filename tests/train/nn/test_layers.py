@@ -91,7 +91,9 @@ def test_embedding(padding_idx):
     ],
 )
 def test_recurrent(name, options, shape, state):
-    initial = state and ((normal(*state), normal(*state, seed=2)) if name == "LSTM" else normal(*state))
+    initial = state and (
+        (normal(*state), normal(*state, seed=2)) if name == "LSTM" else normal(*state)
+    )
     compare(*twins(name, 3, 4, **options), normal(*shape), initial)
 
 
@@ -99,7 +101,9 @@ def test_lengths_act_as_a_packed_sequence():
     torch, (cell, module) = pytorch(), twins("LSTM", 3, 4, 2, bidirectional=True)
     cell.load_state_dict(module.state_dict())
     x, lengths, rnn = normal(5, 3, 3), np.array([2, 5, 1]), torch.nn.utils.rnn
-    packed, (h, c) = module(rnn.pack_padded_sequence(torch.tensor(x), lengths, enforce_sorted=False))
+    packed, (h, c) = module(
+        rnn.pack_padded_sequence(torch.tensor(x), lengths, enforce_sorted=False)
+    )
     y, state = cell(x, lengths=lengths)
     for pair in zip((y, *state), (rnn.pad_packed_sequence(packed)[0], h, c), strict=True):
         assert_close(*pair)

@@ -14,7 +14,12 @@ SHARES = np.exp(normal(5, 4, seed=1))
 SHARES /= SHARES.sum(1, keepdims=True)
 
 CASES = [
-    ("CrossEntropyLoss", {"weight": WEIGHT, "ignore_index": 1, "label_smoothing": 0.2}, MAPS, MAP_LABELS),
+    (
+        "CrossEntropyLoss",
+        {"weight": WEIGHT, "ignore_index": 1, "label_smoothing": 0.2},
+        MAPS,
+        MAP_LABELS,
+    ),
     ("CrossEntropyLoss", {"weight": WEIGHT, "label_smoothing": 0.1}, LOGITS, SHARES),
     ("NLLLoss", {"weight": WEIGHT, "ignore_index": 1}, LOGITS, LABELS),
     ("MSELoss", {}, LOGITS, SHARES),
@@ -97,6 +102,8 @@ def test_a_zero_target_adds_nothing_to_the_divergence():
     assert ops.kl_div(log_p, np.float32([[1, 0]])).item() == 0
 
 
-@pytest.mark.parametrize("loss", [ops.cross_entropy, ops.binary_cross_entropy, ops.kl_div, ops.huber_loss])
+@pytest.mark.parametrize(
+    "loss", [ops.cross_entropy, ops.binary_cross_entropy, ops.kl_div, ops.huber_loss]
+)
 def test_a_nan_reaches_the_loss(loss):
     assert np.isnan(jit(loss)(Tensor([[np.nan, 0.5]]), Tensor([[0.5, 0.5]])).item())

@@ -99,7 +99,9 @@ class Cell:
         return f"<{type(self).__name__} with {count:,} weights>"
 
 
-def _members(holder: Any, path: str, seen: set[int], repeats: bool = False) -> Iterator[tuple[str, Cell | Parameter]]:
+def _members(
+    holder: Any, path: str, seen: set[int], repeats: bool = False
+) -> Iterator[tuple[str, Cell | Parameter]]:
     if id(holder) in seen:
         return
     inner: Any = ()

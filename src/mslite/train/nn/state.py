@@ -50,7 +50,9 @@ def _checked(name: str, entry: Any, parameter: Parameter) -> Array:
     if not np.can_cast(array.dtype, parameter.dtype, "same_kind"):
         raise UsageError(f"'{name}' is {array.dtype} in the state, and {parameter.dtype} here")
     if array.shape != parameter.shape:
-        raise UsageError(f"'{name}' has shape {array.shape} in the state, and {parameter.shape} here")
+        raise UsageError(
+            f"'{name}' has shape {array.shape} in the state, and {parameter.shape} here"
+        )
     return array
 
 

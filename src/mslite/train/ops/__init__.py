@@ -7,6 +7,7 @@ from mslite.train.ops.creation import *
 from mslite.train.ops.elementary import *
 from mslite.train.ops.joining import *
 from mslite.train.ops.logic import *
+from mslite.train.ops.network import *
 from mslite.train.ops.products import *
 from mslite.train.ops.reductions import *
 from mslite.train.ops.selection import *

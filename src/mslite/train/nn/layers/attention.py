@@ -23,8 +23,15 @@ class MultiheadAttention(Layer):
     """
 
     def __init__(
-        self, embed_dim: int, num_heads: int, dropout: float = 0.0, has_bias: bool = True,
-        *, kdim: int | None = None, vdim: int | None = None, batch_first: bool = False,
+        self,
+        embed_dim: int,
+        num_heads: int,
+        dropout: float = 0.0,
+        has_bias: bool = True,
+        *,
+        kdim: int | None = None,
+        vdim: int | None = None,
+        batch_first: bool = False,
     ) -> None:
         self.embed_dim = width = check.whole(embed_dim, "embed_dim")
         self.num_heads = check.whole(num_heads, "num_heads")
@@ -43,14 +50,20 @@ class MultiheadAttention(Layer):
         self.out_proj.bias = filled(0, width) if has_bias else None
 
     def construct(
-        self, query: Tensor, key: Tensor, value: Tensor, key_padding_mask: Tensor | None = None,
-        need_weights: bool = True, attn_mask: Tensor | None = None,
-        average_attn_weights: bool = True, is_causal: bool = False,
+        self,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        key_padding_mask: Tensor | None = None,
+        need_weights: bool = True,
+        attn_mask: Tensor | None = None,
+        average_attn_weights: bool = True,
+        is_causal: bool = False,
     ) -> tuple[Tensor, Tensor | None]:
         has_batch = check.floats(query, _WHO).rank != 2
         q = self._batch_first(query, "a query", has_batch, "batch", "tokens", self.embed_dim)
         k = self._batch_first(key, "a key", has_batch, q.shape[0], "tokens", self.kdim)
-        v = self._batch_first(value, "a value", has_batch, *k.shape[:2], self.vdim)
+        v = self._batch_first(value, "a value", has_batch, k.shape[0], k.shape[1], self.vdim)
         masks = []
         if attn_mask is not None:
             masks.append(self._pair_mask(attn_mask, q, k.shape[1]))
@@ -79,7 +92,9 @@ class MultiheadAttention(Layer):
         self, x: Tensor, role: str, has_batch: bool, batch: Dim | str, tokens: Dim | str, width: int
     ) -> Term:
         axes = [batch, tokens] if self.batch_first else [tokens, batch]
-        y = check.shaped(check.floats(x, _WHO), _WHO, role, *(axes if has_batch else [tokens]), width)
+        y = check.shaped(
+            check.floats(x, _WHO), _WHO, role, *(axes if has_batch else [tokens]), width
+        )
         if not has_batch:
             return y.reshape(1, *y.shape)
         return y if self.batch_first else y.transpose(1, 0, 2)

@@ -31,7 +31,9 @@ class Embedding(Layer):
     ) -> None:
         self.num_embeddings = check.whole(num_embeddings, "num_embeddings")
         self.embedding_dim = check.whole(embedding_dim, "embedding_dim")
-        self.padding_idx = None if padding_idx is None else padding_row(padding_idx, self.num_embeddings)
+        self.padding_idx = (
+            None if padding_idx is None else padding_row(padding_idx, self.num_embeddings)
+        )
         self.weight = normal(self.num_embeddings, self.embedding_dim)
         if self.padding_idx is not None:
             table = self.weight.numpy()

@@ -60,7 +60,7 @@ class _Row(Cell):
 
 
 class SequentialCell(_Row):
-    """Passes its input through cells or functions in turn. Give them one by one, or in a list or dict."""
+    """Passes its input through cells or functions in turn. They may come in a list or a dict."""
 
     def construct(self, x: Any) -> Any:
         for step in self:

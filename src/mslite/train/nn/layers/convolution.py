@@ -13,8 +13,14 @@ class _Filters(Layer):
     _rank: int
 
     def _configure(
-        self, in_channels: int, out_channels: int, kernel_size: Sizes, stride: Sizes,
-        padding: Padding, dilation: Sizes, groups: int,
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes,
+        padding: Padding,
+        dilation: Sizes,
+        groups: int,
     ) -> Window:
         self.in_channels = check.whole(in_channels, "in_channels")
         self.out_channels = check.whole(out_channels, "out_channels")
@@ -30,8 +36,15 @@ class _Filters(Layer):
 
 class _Conv(_Filters):
     def __init__(
-        self, in_channels: int, out_channels: int, kernel_size: Sizes, stride: Sizes = 1,
-        padding: Padding = 0, dilation: Sizes = 1, groups: int = 1, has_bias: bool = True,
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Padding = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        has_bias: bool = True,
     ) -> None:
         self._configure(in_channels, out_channels, kernel_size, stride, padding, dilation, groups)
         shape = self.out_channels, self.in_channels // self.groups, *self.kernel_size
@@ -44,11 +57,20 @@ class _Conv(_Filters):
 
 class _ConvTranspose(_Filters):
     def __init__(
-        self, in_channels: int, out_channels: int, kernel_size: Sizes, stride: Sizes = 1,
-        padding: Padding = 0, output_padding: Sizes = 0, groups: int = 1, has_bias: bool = True,
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Padding = 0,
+        output_padding: Sizes = 0,
+        groups: int = 1,
+        has_bias: bool = True,
         dilation: Sizes = 1,
     ) -> None:
-        op = self._configure(in_channels, out_channels, kernel_size, stride, padding, dilation, groups)
+        op = self._configure(
+            in_channels, out_channels, kernel_size, stride, padding, dilation, groups
+        )
         self.output_padding = output_paddings(op, padding, output_padding)
         shape = self.in_channels, self.out_channels // self.groups, *self.kernel_size
         self.weight, self.bias = weight_and_bias(shape, self.out_channels, has_bias)

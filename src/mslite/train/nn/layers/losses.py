@@ -1,5 +1,7 @@
 """Losses as cells of a prediction and a target. Each is a function of `ops`, with its options."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from mslite.train.core.tensor import Tensor, TensorLike
@@ -17,8 +19,12 @@ class CrossEntropyLoss(_Loss):
     """For logits (batch, classes, ...), and class indices or probabilities."""
 
     def __init__(
-        self, weight: TensorLike | None = None, *, ignore_index: int = -100,
-        reduction: str = "mean", label_smoothing: float = 0.0,
+        self,
+        weight: TensorLike | None = None,
+        *,
+        ignore_index: int = -100,
+        reduction: str = "mean",
+        label_smoothing: float = 0.0,
     ) -> None:
         super().__init__(reduction)
         self.weight = _factors(weight)
@@ -27,7 +33,11 @@ class CrossEntropyLoss(_Loss):
 
     def construct(self, logits: Tensor, target: Tensor) -> Tensor:
         return losses.cross_entropy(
-            logits, target, self.weight, ignore_index=self.ignore_index, reduction=self.reduction,
+            logits,
+            target,
+            self.weight,
+            ignore_index=self.ignore_index,
+            reduction=self.reduction,
             label_smoothing=self.label_smoothing,
         )
 
@@ -44,7 +54,11 @@ class NLLLoss(_Loss):
 
     def construct(self, log_probabilities: Tensor, target: Tensor) -> Tensor:
         return losses.nll_loss(
-            log_probabilities, target, self.weight, ignore_index=self.ignore_index, reduction=self.reduction
+            log_probabilities,
+            target,
+            self.weight,
+            ignore_index=self.ignore_index,
+            reduction=self.reduction,
         )
 
 
@@ -92,14 +106,19 @@ class BCELoss(_Loss):
         self.weight = _factors(weight)
 
     def construct(self, probabilities: Tensor, target: Tensor) -> Tensor:
-        return losses.binary_cross_entropy(probabilities, target, self.weight, reduction=self.reduction)
+        return losses.binary_cross_entropy(
+            probabilities, target, self.weight, reduction=self.reduction
+        )
 
 
 class BCEWithLogitsLoss(_Loss):
     """Binary cross-entropy of the sigmoid. `pos_weight` scales the loss of positive targets."""
 
     def __init__(
-        self, weight: TensorLike | None = None, *, reduction: str = "mean",
+        self,
+        weight: TensorLike | None = None,
+        *,
+        reduction: str = "mean",
         pos_weight: TensorLike | None = None,
     ) -> None:
         super().__init__(reduction)

@@ -4,7 +4,11 @@ from mslite.train.core.tensor import Parameter, Tensor
 from mslite.train.nn.layers.options import Layer, filled
 from mslite.train.ops.network import arguments as check
 from mslite.train.ops.network.normalization import (
-    batch_norm, feature_shape, group_norm, layer_norm, rms_norm,
+    batch_norm,
+    feature_shape,
+    group_norm,
+    layer_norm,
+    rms_norm,
 )
 
 
@@ -13,11 +17,18 @@ class _BatchNorm(Layer):
     _axes: tuple[str, ...]
 
     def __init__(
-        self, num_features: int, eps: float = 1e-5, momentum: float = 0.1, affine: bool = True,
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float = 0.1,
+        affine: bool = True,
         track_running_stats: bool = True,
     ) -> None:
         count = self.num_features = check.whole(num_features, "num_features")
-        self.eps, self.momentum = check.number(eps, "eps", 0), check.number(momentum, "momentum", 0, 1)
+        self.eps, self.momentum = (
+            check.number(eps, "eps", 0),
+            check.number(momentum, "momentum", 0, 1),
+        )
         self.weight, self.bias = _scale_and_shift(check.flag(affine, "affine"), count)
         tracks = check.flag(track_running_stats, "track_running_stats")
         self.running_mean = filled(0, count, requires_grad=False) if tracks else None
@@ -26,7 +37,8 @@ class _BatchNorm(Layer):
     def construct(self, x: Tensor) -> Tensor:
         given = check.floats(x, type(self).__name__)
         if given.rank not in self._ranks or not check.fits(given.shape[1:2], [self.num_features]):
-            expected = ["batch", self.num_features, *self._axes * (given.rank != 2 or 2 not in self._ranks)]
+            axes = () if given.rank == 2 == self._ranks[0] else self._axes
+            expected: list[int | str] = ["batch", self.num_features, *axes]
             raise check.mismatch(type(self).__name__, "an input", expected, given)
         uses_batch = self.training or self.running_mean is None
         vectors = self.running_mean, self.running_var, self.weight, self.bias
@@ -53,10 +65,16 @@ class LayerNorm(Layer):
     """Normalizes over the last axes, which have `normalized_shape`."""
 
     def __init__(
-        self, normalized_shape: check.Sizes, eps: float = 1e-5, elementwise_affine: bool = True,
+        self,
+        normalized_shape: check.Sizes,
+        eps: float = 1e-5,
+        elementwise_affine: bool = True,
         has_bias: bool = True,
     ) -> None:
-        self.normalized_shape, self.eps = feature_shape(normalized_shape), check.number(eps, "eps", 0)
+        self.normalized_shape, self.eps = (
+            feature_shape(normalized_shape),
+            check.number(eps, "eps", 0),
+        )
         is_affine = check.flag(elementwise_affine, "elementwise_affine")
         self.weight, bias = _scale_and_shift(is_affine, *self.normalized_shape)
         self.bias = bias if check.flag(has_bias, "has_bias") else None
@@ -69,7 +87,10 @@ class RMSNorm(Layer):
     """Divides by the root mean square of the last axes. `eps` defaults to the type's precision."""
 
     def __init__(
-        self, normalized_shape: check.Sizes, eps: float | None = None, elementwise_affine: bool = True
+        self,
+        normalized_shape: check.Sizes,
+        eps: float | None = None,
+        elementwise_affine: bool = True,
     ) -> None:
         self.normalized_shape = feature_shape(normalized_shape)
         self.eps = None if eps is None else check.number(eps, "eps", 0)
@@ -95,7 +116,9 @@ class GroupNorm(Layer):
     def construct(self, x: Tensor) -> Tensor:
         given = check.floats(x, "GroupNorm")
         if not check.fits(given.shape[1:2], [self.num_channels]):
-            raise check.mismatch("GroupNorm", "an input", ["batch", self.num_channels, "..."], given)
+            raise check.mismatch(
+                "GroupNorm", "an input", ["batch", self.num_channels, "..."], given
+            )
         return group_norm(x, self.num_groups, self.weight, self.bias, self.eps)
 
 

@@ -6,7 +6,12 @@ from mslite.train.nn.layers.options import Layer
 from mslite.train.ops.network.arguments import Sizes
 from mslite.train.ops.network.images import Padding
 from mslite.train.ops.network.pooling import (
-    OutputSize, averaging, output_sizes, pool, pool_adaptively, pool_window,
+    OutputSize,
+    averaging,
+    output_sizes,
+    pool,
+    pool_adaptively,
+    pool_window,
 )
 from mslite.train.ops.network.resizing import Resizing, Scales
 
@@ -15,10 +20,17 @@ class _MaxPool(Layer):
     _rank: int
 
     def __init__(
-        self, kernel_size: Sizes, stride: Sizes | None = None, padding: Padding = 0,
-        dilation: Sizes = 1, *, ceil_mode: bool = False,
+        self,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Padding = 0,
+        dilation: Sizes = 1,
+        *,
+        ceil_mode: bool = False,
     ) -> None:
-        self._op = MaxPool(**pool_window(self._rank, kernel_size, stride, padding, dilation, ceil_mode))
+        self._op = MaxPool(
+            **pool_window(self._rank, kernel_size, stride, padding, dilation, ceil_mode)
+        )
 
     def construct(self, x: Tensor) -> Tensor:
         return pool(x, self._op)
@@ -28,8 +40,13 @@ class _AvgPool(Layer):
     _rank: int
 
     def __init__(
-        self, kernel_size: Sizes, stride: Sizes | None = None, padding: Padding = 0,
-        *, ceil_mode: bool = False, count_include_pad: bool = True,
+        self,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Padding = 0,
+        *,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
     ) -> None:
         self._op = averaging(self._rank, kernel_size, stride, padding, ceil_mode, count_include_pad)
 
@@ -87,8 +104,11 @@ class Upsample(Layer):
     """Resizes to `size` or by `scale_factor`: "nearest", "linear", "bilinear" or "bicubic"."""
 
     def __init__(
-        self, size: Sizes | None = None, scale_factor: Scales | None = None,
-        mode: str = "nearest", align_corners: bool | None = None,
+        self,
+        size: Sizes | None = None,
+        scale_factor: Scales | None = None,
+        mode: str = "nearest",
+        align_corners: bool | None = None,
     ) -> None:
         self._resizing = Resizing(size, scale_factor, mode, align_corners)
 

@@ -20,8 +20,14 @@ class _Recurrent(Layer):
     _state_names: tuple[str, ...]
 
     def __init__(
-        self, input_size: int, hidden_size: int, num_layers: int = 1, has_bias: bool = True,
-        batch_first: bool = False, dropout: float = 0.0, bidirectional: bool = False,
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        has_bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
     ) -> None:
         self.input_size = check.whole(input_size, "input_size")
         self.hidden_size = hidden = check.whole(hidden_size, "hidden_size")
@@ -40,7 +46,9 @@ class _Recurrent(Layer):
                     weights = uniform(hidden**-0.5, len(self._gates) * hidden, *rest)
                     setattr(self, f"{name}_l{layer}{direction}", weights)
 
-    def construct(self, x: Tensor, hx: Any = None, lengths: Tensor | None = None) -> tuple[Tensor, Any]:
+    def construct(
+        self, x: Tensor, hx: Any = None, lengths: Tensor | None = None
+    ) -> tuple[Tensor, Any]:
         who = type(self).__name__
         y = check.floats(x, who)
         has_batch = y.rank != 2

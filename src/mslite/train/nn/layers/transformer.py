@@ -23,11 +23,20 @@ class _Block(Layer):
     _reads_memory: bool
 
     def __init__(
-        self, d_model: int, nhead: int, dim_feedforward: int = 2048, dropout: float = 0.1,
-        activation: str | Function = "relu", layer_norm_eps: float = 1e-5,
-        batch_first: bool = False, norm_first: bool = False, has_bias: bool = True,
+        self,
+        d_model: int,
+        nhead: int,
+        dim_feedforward: int = 2048,
+        dropout: float = 0.1,
+        activation: str | Function = "relu",
+        layer_norm_eps: float = 1e-5,
+        batch_first: bool = False,
+        norm_first: bool = False,
+        has_bias: bool = True,
     ) -> None:
-        check.require_divisible(check.whole(d_model, "d_model"), "d_model", check.whole(nhead, "nhead"), "nhead")
+        check.require_divisible(
+            check.whole(d_model, "d_model"), "d_model", check.whole(nhead, "nhead"), "nhead"
+        )
         check.whole(dim_feedforward, "dim_feedforward")
         self.norm_first = check.flag(norm_first, "norm_first")
 
@@ -55,13 +64,18 @@ class _Block(Layer):
         return y if self.norm_first else norm(y)
 
     def _feed_forward(self, x: Tensor) -> Any:
-        activation = self.activation if isinstance(self.activation, Cell) else captured(self.activation)
+        activation = (
+            self.activation if isinstance(self.activation, Cell) else captured(self.activation)
+        )
         return self.linear2(self.dropout(activation(self.linear1(x))))
 
 
 def _attending(
-    attention: MultiheadAttention, memory: Tensor | None, mask: Tensor | None,
-    padding: Tensor | None, is_causal: bool,
+    attention: MultiheadAttention,
+    memory: Tensor | None,
+    mask: Tensor | None,
+    padding: Tensor | None,
+    is_causal: bool,
 ) -> Function:
     def branch(x: Tensor) -> Any:
         seen = x if memory is None else memory
@@ -76,8 +90,11 @@ class TransformerEncoderLayer(_Block):
     _reads_memory = False
 
     def construct(
-        self, src: Tensor, src_mask: Tensor | None = None,
-        src_key_padding_mask: Tensor | None = None, is_causal: bool = False,
+        self,
+        src: Tensor,
+        src_mask: Tensor | None = None,
+        src_key_padding_mask: Tensor | None = None,
+        is_causal: bool = False,
     ) -> Tensor:
         attend = _attending(self.self_attn, None, src_mask, src_key_padding_mask, is_causal)
         x = self._residual(src, self.norm1, attend)
@@ -90,12 +107,19 @@ class TransformerDecoderLayer(_Block):
     _reads_memory = True
 
     def construct(
-        self, tgt: Tensor, memory: Tensor, tgt_mask: Tensor | None = None,
-        memory_mask: Tensor | None = None, tgt_key_padding_mask: Tensor | None = None,
-        memory_key_padding_mask: Tensor | None = None, tgt_is_causal: bool = False,
+        self,
+        tgt: Tensor,
+        memory: Tensor,
+        tgt_mask: Tensor | None = None,
+        memory_mask: Tensor | None = None,
+        tgt_key_padding_mask: Tensor | None = None,
+        memory_key_padding_mask: Tensor | None = None,
+        tgt_is_causal: bool = False,
     ) -> Tensor:
         attend = _attending(self.self_attn, None, tgt_mask, tgt_key_padding_mask, tgt_is_causal)
-        recall = _attending(self.multihead_attn, memory, memory_mask, memory_key_padding_mask, False)
+        recall = _attending(
+            self.multihead_attn, memory, memory_mask, memory_key_padding_mask, False
+        )
         x = self._residual(self._residual(tgt, self.norm1, attend), self.norm2, recall)
         return self._residual(x, self.norm3, self._feed_forward)
 
@@ -120,8 +144,11 @@ class TransformerEncoder(_Stack):
         self._fill(encoder_layer, num_layers, norm)
 
     def construct(
-        self, src: Tensor, mask: Tensor | None = None,
-        src_key_padding_mask: Tensor | None = None, is_causal: bool = False,
+        self,
+        src: Tensor,
+        mask: Tensor | None = None,
+        src_key_padding_mask: Tensor | None = None,
+        is_causal: bool = False,
     ) -> Any:
         return self._through(src, mask, src_key_padding_mask, is_causal)
 

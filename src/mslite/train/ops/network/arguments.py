@@ -1,5 +1,7 @@
 """Checks of the options and the tensors that layers are given."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Collection, Sequence
 from numbers import Integral, Real
@@ -52,7 +54,9 @@ def choice(value: Any, name: str, among: Collection[str]) -> str:
 def each_axis(value: Any, name: str, rank: int) -> tuple[Any, ...]:
     values = tuple(value) if isinstance(value, tuple | list) else (value,) * rank
     if len(values) != rank:
-        raise UsageError(f"{name} must be one number, or one for each of {rank} axes, not {value!r}")
+        raise UsageError(
+            f"{name} must be one number, or one for each of {rank} axes, not {value!r}"
+        )
     return values
 
 

@@ -1,5 +1,7 @@
 """Attention. Inside, tensors are [batch, heads, tokens, features], and masks add to the scores."""
 
+from __future__ import annotations
+
 import math
 
 from mslite._dtypes import DType
@@ -13,8 +15,14 @@ from mslite.train.ops.network.basic import drop
 
 
 def scaled_dot_product_attention(
-    query: TensorLike, key: TensorLike, value: TensorLike, attn_mask: TensorLike | None = None,
-    *, dropout_p: float = 0.0, is_causal: bool = False, scale: float | None = None,
+    query: TensorLike,
+    key: TensorLike,
+    value: TensorLike,
+    attn_mask: TensorLike | None = None,
+    *,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
 ) -> Tensor:
     """`softmax(query @ key.T * scale + mask) @ value`, over (..., tokens, features).
 
@@ -26,17 +34,23 @@ def scaled_dot_product_attention(
         raise check.mismatch(who, "a query", ["batch", "heads", "tokens", "features"], q)
     *outer, queries, features = q.shape
     shared = ["1" if n == 1 else size for n, size in zip(k.shape, outer, strict=False)]
-    k = check.weights(key, q, who, "a key", *(shared if k.rank == q.rank else outer), "keys", features)
+    k = check.weights(
+        key, q, who, "a key", *(shared if k.rank == q.rank else outer), "keys", features
+    )
     v = check.weights(value, q, who, "a value", *k.shape[:-1], "features")
     mask = None if attn_mask is None else additive(attn_mask, q, "attn_mask", true_hides=False)
     scores = (*outer, queries, k.shape[-2])
     if mask and not check.broadcasts_to(mask.shape, scores):
         raise check.mismatch(who, "a mask that broadcasts to scores", scores, mask)
-    if scale is None and not isinstance(features, int):
-        raise UsageError("the number of features is dynamic, so attention needs a scale")
-    scale = 1 / math.sqrt(max(features, 1)) if scale is None else check.number(scale, "scale")  # type: ignore[type-var,arg-type]
+    if scale is None:
+        if not isinstance(features, int):
+            raise UsageError("the number of features is dynamic, so attention needs a scale")
+        scale = 1 / math.sqrt(max(features, 1))
+    scale = check.number(scale, "scale")
     dropout = check.number(dropout_p, "dropout_p", 0, 1)
-    y, _ = attend(*map(_with_heads, (q, k, v)), mask=mask, is_causal=is_causal, scale=scale, dropout=dropout)
+    y, _ = attend(
+        *map(_with_heads, (q, k, v)), mask=mask, is_causal=is_causal, scale=scale, dropout=dropout
+    )
     return wrap(y.reshape(*y.shape[4 - q.rank :]))
 
 
@@ -54,7 +68,14 @@ def additive(mask: TensorLike, like: Term, role: str, true_hides: bool) -> Term:
 
 
 def attend(
-    q: Term, k: Term, v: Term, *, mask: Term | None, is_causal: bool, scale: float, dropout: float,
+    q: Term,
+    k: Term,
+    v: Term,
+    *,
+    mask: Term | None,
+    is_causal: bool,
+    scale: float,
+    dropout: float,
     needs_weights: bool = False,
 ) -> tuple[Term, Term | None]:
     """The result, and the weights if they are needed. A graph drops them if nothing uses them."""

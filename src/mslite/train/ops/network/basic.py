@@ -1,5 +1,7 @@
 """Dense layers, embeddings and dropout."""
 
+from __future__ import annotations
+
 from mslite._dtypes import DType
 from mslite.ir import dims
 from mslite.ir import operators as ops

@@ -1,5 +1,7 @@
 """Convolution and transposed convolution, with channels first."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 from mslite.converter.lowering.conv_transpose import conv_transpose, full_length
@@ -14,40 +16,70 @@ from mslite.train.ops.network.images import AXIS_NAMES, Images, Padding, window
 
 
 def conv1d(
-    x: TensorLike, weight: TensorLike, bias: TensorLike | None = None,
-    stride: Sizes = 1, padding: Padding = 0, dilation: Sizes = 1, groups: int = 1,
+    x: TensorLike,
+    weight: TensorLike,
+    bias: TensorLike | None = None,
+    stride: Sizes = 1,
+    padding: Padding = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
 ) -> Tensor:
     """`x` is (batch, channels, length), and `weight` is (filters, channels / groups, length)."""
     return convolve(1, x, weight, bias, stride, padding, dilation, groups)
 
 
 def conv2d(
-    x: TensorLike, weight: TensorLike, bias: TensorLike | None = None,
-    stride: Sizes = 1, padding: Padding = 0, dilation: Sizes = 1, groups: int = 1,
+    x: TensorLike,
+    weight: TensorLike,
+    bias: TensorLike | None = None,
+    stride: Sizes = 1,
+    padding: Padding = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
 ) -> Tensor:
     """As `conv1d`, over height and width."""
     return convolve(2, x, weight, bias, stride, padding, dilation, groups)
 
 
 def conv_transpose1d(
-    x: TensorLike, weight: TensorLike, bias: TensorLike | None = None,
-    stride: Sizes = 1, padding: Padding = 0, *, output_padding: Sizes = 0, groups: int = 1, dilation: Sizes = 1,
+    x: TensorLike,
+    weight: TensorLike,
+    bias: TensorLike | None = None,
+    stride: Sizes = 1,
+    padding: Padding = 0,
+    *,
+    output_padding: Sizes = 0,
+    groups: int = 1,
+    dilation: Sizes = 1,
 ) -> Tensor:
     """`x` is (batch, channels, length), and `weight` is (channels, filters / groups, length)."""
     return spread(1, x, weight, bias, stride, padding, output_padding, dilation, groups)
 
 
 def conv_transpose2d(
-    x: TensorLike, weight: TensorLike, bias: TensorLike | None = None,
-    stride: Sizes = 1, padding: Padding = 0, *, output_padding: Sizes = 0, groups: int = 1, dilation: Sizes = 1,
+    x: TensorLike,
+    weight: TensorLike,
+    bias: TensorLike | None = None,
+    stride: Sizes = 1,
+    padding: Padding = 0,
+    *,
+    output_padding: Sizes = 0,
+    groups: int = 1,
+    dilation: Sizes = 1,
 ) -> Tensor:
     """As `conv_transpose1d`, over height and width."""
     return spread(2, x, weight, bias, stride, padding, output_padding, dilation, groups)
 
 
 def convolve(
-    rank: int, x: TensorLike, weight: TensorLike, bias: TensorLike | None,
-    stride: Sizes, padding: Padding, dilation: Sizes, groups: int,
+    rank: int,
+    x: TensorLike,
+    weight: TensorLike,
+    bias: TensorLike | None,
+    stride: Sizes,
+    padding: Padding,
+    dilation: Sizes,
+    groups: int,
 ) -> Tensor:
     who, groups = f"conv{rank}d", check.whole(groups, "groups")
     given = check.floats(x, who)
@@ -61,8 +93,15 @@ def convolve(
 
 
 def spread(
-    rank: int, x: TensorLike, weight: TensorLike, bias: TensorLike | None,
-    stride: Sizes, padding: Padding, output_padding: Sizes, dilation: Sizes, groups: int,
+    rank: int,
+    x: TensorLike,
+    weight: TensorLike,
+    bias: TensorLike | None,
+    stride: Sizes,
+    padding: Padding,
+    output_padding: Sizes,
+    dilation: Sizes,
+    groups: int,
 ) -> Tensor:
     who, groups = f"conv_transpose{rank}d", check.whole(groups, "groups")
     given = check.floats(x, who)
@@ -82,8 +121,15 @@ def spread(
     if any(isinstance(n, int) and n < 1 for n in lengths):
         raise UsageError(f"{who} has padding that crops all of its result, {tuple(full)}")
     y = conv_transpose(
-        given.build, images.pixels.value, filters.move(1, rank + 1).value, shift and shift.value,
-        strides=op.strides, starts=starts, lengths=lengths, dilations=op.dilations, groups=groups,
+        given.build,
+        images.pixels.value,
+        filters.move(1, rank + 1).value,
+        shift.value if shift else None,
+        strides=op.strides,
+        starts=starts,
+        lengths=lengths,
+        dilations=op.dilations,
+        groups=groups,
     )
     return images.restore(Term(given.build, y))
 

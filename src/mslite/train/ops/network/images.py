@@ -31,7 +31,9 @@ class Images:
             if not has_batch and channels == 1:
                 remedy = "add an axis for the channel, with x[:, None]"
             elif given.rank == rank + 2 and given.shape[-1] == channels:
-                remedy = f"put the channels first, with x.transpose{0, rank + 1, *range(1, rank + 1)}"
+                remedy = (
+                    f"put the channels first, with x.transpose{0, rank + 1, *range(1, rank + 1)}"
+                )
             raise check.mismatch(who, "an input", expected, given, remedy)
         batch = given if has_batch else given.reshape(1, *given.shape)
         return Images(batch.move(1, rank + 1), has_batch)
@@ -45,7 +47,9 @@ class Images:
         y = y.move(y.rank - 1, 1)
         return wrap(y if self.has_batch else y.reshape(*y.shape[1:]))
 
-    def require_room(self, who: str, window: ops.Window, kernel: Sequence[Dim], spare: bool = False) -> None:
+    def require_room(
+        self, who: str, window: ops.Window, kernel: Sequence[Dim], spare: bool = False
+    ) -> None:
         """With `spare`, a window may overhang by less than a stride."""
         for axis, (size, cells) in enumerate(zip(self.spatial, kernel, strict=True)):
             reach = (cells - 1) * window.dilations[axis] + 1 - spare * (window.strides[axis] - 1)
@@ -64,7 +68,10 @@ def window(
 ) -> dict[str, Any]:
     """The attributes of a `Window`, from a layer's options."""
     rank = len(kernel)
-    strides, dilations = check.sizes(stride, "stride", rank), check.sizes(dilation, "dilation", rank)
+    strides, dilations = (
+        check.sizes(stride, "stride", rank),
+        check.sizes(dilation, "dilation", rank),
+    )
     pads, mode = (0,) * (2 * rank), ops.Padding.EXPLICIT
     if not isinstance(padding, str):
         pads = check.sizes(padding, "padding", rank, 0) * 2

@@ -1,5 +1,7 @@
 """Losses. `reduction` is "mean", "sum", or "none" for one loss for each element."""
 
+from __future__ import annotations
+
 from mslite._dtypes import DType
 from mslite.ir import dims
 from mslite.ir import operators as ops
@@ -17,8 +19,13 @@ _TINY = 1e-37
 
 
 def cross_entropy(
-    logits: TensorLike, target: TensorLike, weight: TensorLike | None = None,
-    *, ignore_index: int = -100, reduction: str = "mean", label_smoothing: float = 0.0,
+    logits: TensorLike,
+    target: TensorLike,
+    weight: TensorLike | None = None,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
 ) -> Tensor:
     """`logits` are (batch, classes, ...). `target` holds class indices, or probabilities."""
     who, smoothing = "cross_entropy", check.number(label_smoothing, "label_smoothing", 0, 1)
@@ -36,7 +43,9 @@ def cross_entropy(
 
     if labels.dtype.is_float and labels.rank == given.rank:
         shares = _alike(who, given, target).move(min(1, last), last)
-        return _reduced(expectation(shares * (1 - smoothing) + spread if smoothing else shares), reduction)
+        return _reduced(
+            expectation(shares * (1 - smoothing) + spread if smoothing else shares), reduction
+        )
     indices, counts = _labels(who, given, target, ignore_index)
     losses = log_total.reshape(*indices.shape) - _pick(shifted, indices)
     losses = losses * weights.take(indices) if weights else losses
@@ -46,8 +55,12 @@ def cross_entropy(
 
 
 def nll_loss(
-    log_probabilities: TensorLike, target: TensorLike, weight: TensorLike | None = None,
-    *, ignore_index: int = -100, reduction: str = "mean",
+    log_probabilities: TensorLike,
+    target: TensorLike,
+    weight: TensorLike | None = None,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
 ) -> Tensor:
     """As `cross_entropy` with class indices, for what `log_softmax` gives."""
     given = check.floats(log_probabilities, "nll_loss")
@@ -86,7 +99,11 @@ def smooth_l1_loss(
 
 
 def binary_cross_entropy(
-    probabilities: TensorLike, target: TensorLike, weight: TensorLike | None = None, *, reduction: str = "mean",
+    probabilities: TensorLike,
+    target: TensorLike,
+    weight: TensorLike | None = None,
+    *,
+    reduction: str = "mean",
 ) -> Tensor:
     """For probabilities. `binary_cross_entropy_with_logits` is more accurate."""
     who = "binary_cross_entropy"
@@ -101,8 +118,12 @@ def binary_cross_entropy(
 
 
 def binary_cross_entropy_with_logits(
-    logits: TensorLike, target: TensorLike, weight: TensorLike | None = None,
-    *, reduction: str = "mean", pos_weight: TensorLike | None = None,
+    logits: TensorLike,
+    target: TensorLike,
+    weight: TensorLike | None = None,
+    *,
+    reduction: str = "mean",
+    pos_weight: TensorLike | None = None,
 ) -> Tensor:
     """`binary_cross_entropy` of the sigmoid. `pos_weight` scales the loss of positive targets."""
     who = "binary_cross_entropy_with_logits"
@@ -116,7 +137,11 @@ def binary_cross_entropy_with_logits(
 
 
 def kl_div(
-    log_probabilities: TensorLike, target: TensorLike, *, reduction: str = "mean", log_target: bool = False,
+    log_probabilities: TensorLike,
+    target: TensorLike,
+    *,
+    reduction: str = "mean",
+    log_target: bool = False,
 ) -> Tensor:
     """`target * (log(target) - log_probabilities)`. "batchmean" gives the divergence itself."""
     x = check.floats(log_probabilities, "kl_div")
@@ -186,7 +211,9 @@ def _labels(who: str, x: Term, target: TensorLike, ignore_index: int) -> tuple[T
     is_ignored = labels.equals(check.whole(ignore_index, "ignore_index", -(2**63)))
     end = x.sizes(classes).reshape()
     rule = f"{who} expects labels from 0 to {classes - 1}, for {classes} classes"
-    indices = check.refuse(labels.unless(is_ignored), lambda i: (i < 0).apply(ops.Or(), i >= end), rule)
+    indices = check.refuse(
+        labels.unless(is_ignored), lambda i: (i < 0).apply(ops.Or(), i >= end), rule
+    )
     return indices, is_ignored.apply(ops.Xor(), True)
 
 

@@ -1,5 +1,7 @@
 """Normalization over the batch, over features and over groups of channels."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from mslite.ir import dims
@@ -11,9 +13,14 @@ from mslite.train.ops.network import arguments as check
 
 
 def batch_norm(
-    x: TensorLike, running_mean: TensorLike | None, running_var: TensorLike | None,
-    weight: TensorLike | None = None, bias: TensorLike | None = None,
-    training: bool = False, momentum: float = 0.1, eps: float = 1e-5,
+    x: TensorLike,
+    running_mean: TensorLike | None,
+    running_var: TensorLike | None,
+    weight: TensorLike | None = None,
+    bias: TensorLike | None = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
 ) -> Tensor:
     """Normalizes each channel, axis 1, by the running statistics.
 
@@ -67,8 +74,11 @@ def _centre(
 
 
 def layer_norm(
-    x: TensorLike, normalized_shape: check.Sizes,
-    weight: TensorLike | None = None, bias: TensorLike | None = None, eps: float = 1e-5,
+    x: TensorLike,
+    normalized_shape: check.Sizes,
+    weight: TensorLike | None = None,
+    bias: TensorLike | None = None,
+    eps: float = 1e-5,
 ) -> Tensor:
     """Normalizes over the last axes, which have `normalized_shape`."""
     given = check.floats(x, "layer_norm")
@@ -78,7 +88,10 @@ def layer_norm(
 
 
 def rms_norm(
-    x: TensorLike, normalized_shape: check.Sizes, weight: TensorLike | None = None, eps: float | None = None,
+    x: TensorLike,
+    normalized_shape: check.Sizes,
+    weight: TensorLike | None = None,
+    eps: float | None = None,
 ) -> Tensor:
     """Divides by the root mean square of the last axes. `eps` defaults to the type's precision."""
     given = check.floats(x, "rms_norm")
@@ -89,8 +102,11 @@ def rms_norm(
 
 
 def group_norm(
-    x: TensorLike, num_groups: int,
-    weight: TensorLike | None = None, bias: TensorLike | None = None, eps: float = 1e-5,
+    x: TensorLike,
+    num_groups: int,
+    weight: TensorLike | None = None,
+    bias: TensorLike | None = None,
+    eps: float = 1e-5,
 ) -> Tensor:
     """Normalizes each example over each of `num_groups` runs of its channels, axis 1."""
     who, given = "group_norm", check.floats(x, "group_norm")
@@ -114,7 +130,11 @@ def feature_shape(normalized_shape: check.Sizes) -> tuple[int, ...]:
 
 
 def _flattened(
-    who: str, x: Term, normalized_shape: check.Sizes, weight: TensorLike | None, bias: TensorLike | None,
+    who: str,
+    x: Term,
+    normalized_shape: check.Sizes,
+    weight: TensorLike | None,
+    bias: TensorLike | None,
 ) -> tuple[Term, Term | None, Term | None]:
     """The operands, with the normalized axes as one."""
     shape = feature_shape(normalized_shape)

@@ -14,32 +14,52 @@ OutputSize = int | tuple[int | None, ...] | list[int | None]
 
 
 def max_pool1d(
-    x: TensorLike, kernel_size: Sizes, stride: Sizes | None = None, padding: Padding = 0,
-    *, dilation: Sizes = 1, ceil_mode: bool = False,
+    x: TensorLike,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Padding = 0,
+    *,
+    dilation: Sizes = 1,
+    ceil_mode: bool = False,
 ) -> Tensor:
     """The largest element under a window. The stride is the window's size unless given."""
     return pool(x, ops.MaxPool(**pool_window(1, kernel_size, stride, padding, dilation, ceil_mode)))
 
 
 def max_pool2d(
-    x: TensorLike, kernel_size: Sizes, stride: Sizes | None = None, padding: Padding = 0,
-    *, dilation: Sizes = 1, ceil_mode: bool = False,
+    x: TensorLike,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Padding = 0,
+    *,
+    dilation: Sizes = 1,
+    ceil_mode: bool = False,
 ) -> Tensor:
     """As `max_pool1d`, over height and width."""
     return pool(x, ops.MaxPool(**pool_window(2, kernel_size, stride, padding, dilation, ceil_mode)))
 
 
 def avg_pool1d(
-    x: TensorLike, kernel_size: Sizes, stride: Sizes | None = None, padding: Padding = 0,
-    *, ceil_mode: bool = False, count_include_pad: bool = True,
+    x: TensorLike,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Padding = 0,
+    *,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
 ) -> Tensor:
     """The mean under a window. The stride is the window's size unless given."""
     return pool(x, averaging(1, kernel_size, stride, padding, ceil_mode, count_include_pad))
 
 
 def avg_pool2d(
-    x: TensorLike, kernel_size: Sizes, stride: Sizes | None = None, padding: Padding = 0,
-    *, ceil_mode: bool = False, count_include_pad: bool = True,
+    x: TensorLike,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Padding = 0,
+    *,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
 ) -> Tensor:
     """As `avg_pool1d`, over height and width."""
     return pool(x, averaging(2, kernel_size, stride, padding, ceil_mode, count_include_pad))
@@ -56,7 +76,12 @@ def adaptive_avg_pool2d(x: TensorLike, output_size: OutputSize) -> Tensor:
 
 
 def pool_window(
-    rank: int, kernel_size: Sizes, stride: Sizes | None, padding: Padding, dilation: Sizes, ceil_mode: bool
+    rank: int,
+    kernel_size: Sizes,
+    stride: Sizes | None,
+    padding: Padding,
+    dilation: Sizes,
+    ceil_mode: bool,
 ) -> dict[str, Any]:
     kernel = check.sizes(kernel_size, "kernel_size", rank)
     found = window(kernel, kernel if stride is None else stride, padding, dilation)
@@ -67,7 +92,12 @@ def pool_window(
 
 
 def averaging(
-    rank: int, kernel_size: Sizes, stride: Sizes | None, padding: Padding, ceil_mode: bool, count_include_pad: bool
+    rank: int,
+    kernel_size: Sizes,
+    stride: Sizes | None,
+    padding: Padding,
+    ceil_mode: bool,
+    count_include_pad: bool,
 ) -> ops.AveragePool:
     counts = check.flag(count_include_pad, "count_include_pad") and padding != "same"
     found = pool_window(rank, kernel_size, stride, padding, 1, ceil_mode)

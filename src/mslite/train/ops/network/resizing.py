@@ -25,8 +25,11 @@ _MODES = {
 
 
 def interpolate(
-    x: TensorLike, size: check.Sizes | None = None, scale_factor: Scales | None = None,
-    mode: str = "nearest", align_corners: bool | None = None,
+    x: TensorLike,
+    size: check.Sizes | None = None,
+    scale_factor: Scales | None = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
 ) -> Tensor:
     """The axes after batch and channels, resized to `size` or by `scale_factor`."""
     return Resizing(size, scale_factor, mode, align_corners)(x)
@@ -59,7 +62,9 @@ class Resizing:
         images = Images.of(wrap(given), "interpolate", rank)
         if self.size is None:
             factors = check.each_axis(self.scale_factor, "scale_factor", rank)
-            stretches = [_scaled(given, *pair) for pair in zip(images.spatial, factors, strict=True)]
+            stretches = [
+                _scaled(given, *pair) for pair in zip(images.spatial, factors, strict=True)
+            ]
         else:
             lengths = check.each_axis(self.size, "size", rank)
             stretches = [Stretch(n if isinstance(n, Symbolic) else int(n)) for n in lengths]
