@@ -5,8 +5,11 @@ from functools import partial
 import numpy as np
 
 from mslite._dtypes import DType
+from mslite.ir import dims
 from mslite.ir import operators as ops
-from mslite.ir.terms import join
+from mslite.ir.terms import Term, join
+from mslite.ir.transforms.inlining import Subgraph
+from mslite.ir.transforms.nesting import choose, iterate
 
 _rng = np.random.default_rng(0)
 CASES = {}
@@ -135,3 +138,102 @@ case(
     *[(1, 2, 3, 4)] * 3,
     np.tri(3, k=-1, dtype=bool)[None, None],
 )
+
+case("cut in three", lambda x: x.slice(1, 0, 2) * x.slice(1, 4, 6) + x.slice(1, 1, 3), (2, 7))
+case("taken thrice", lambda x, i: x.take(i, 1) * x.take(i + 1, 1) + x.take(i, 0), (3, 3), 1)
+
+
+def _branches(x, w, n):
+    def each(function):
+        return lambda inner: [y.value for y in function(x.inside(inner), w.inside(inner))]
+
+    return choose(n > 0, each(lambda x, w: (x * w, x)), each(lambda x, w: (x * x * x, x * 0 + 1)))
+
+
+for n in 0, 1:
+    case(f"if {n}", _branches, (2, 3), (2, 3), n)
+case("if of one value twice", lambda x, n: _branches(x, x * 1, n) + _branches(x, x, n), (3,), 1)
+
+
+def _tanh(x):
+    return x.apply(ops.Tanh())
+
+
+def recurrent(xs, h, w, b):
+    def step(t, state):
+        h = _tanh(state[0].apply(ops.MatMul(), w) + xs.inside(t.build).take(t) + b)
+        return None, [h.conform(*state[0].shape)], [h * h]
+
+    finals, stacks = iterate(xs.sizes(xs.shape[0]), [h], step)
+    return [*finals, *stacks]
+
+
+for length in 0, 4:
+    case(f"recurrent {length}", recurrent, (length, 2, 3), (2, 3), (3, 3), (3,))
+
+
+def _until_large(x, rate):
+    def step(t, state):
+        grown = state[0] * (rate.inside(t.build) + 1).reshape()
+        # The norm only ends the loop, and has no finite slope.
+        norm = (grown - grown).sum(0).apply(ops.Sqrt()) + grown.sum(0)
+        return norm < 9, [grown, norm], []
+
+    return iterate(x.sizes(100), [x, x.sum(0)], step)[0][0]
+
+
+case("while", _until_large, between(0.1, 2, 3), between(0.5, 1))
+
+
+def _nested(x, w, n):
+    def inner(t, state):
+        return None, [_tanh(state[0] * w + t.cast(x.dtype)).conform(*x.shape)], []
+
+    def outer(t, state):
+        a, b, same = state
+        (a,), _ = iterate(t, [a], inner)
+        (c,) = choose((t % 2).equals(0), lambda _: [b.value], lambda s: [(b.inside(s) * a).value])
+        return None, [c, a + same * same, same], [same]
+
+    finals, stacks = iterate(n, [x, x * x, x], outer)
+    return [*finals, stacks[0].sum(0)]
+
+
+case("nested control", _nested, (3,), (3,), 3)
+
+
+def _growing(x, w):
+    def step(t, state):
+        return None, [join([_tanh(state[0] * w.inside(t.build).take(t)), x], 0)], []
+
+    return iterate(w.sizes(w.shape[0]), [x], step, shapes=[(dims.unknown(), x.shape[1])])[0]
+
+
+case("growing state", _growing, (1, 2), (3,))
+
+
+def region(function, *inputs):
+    inner = Subgraph(inputs[0].build)
+    body = inner.close([function(*(x.inside(inner) for x in inputs)).value])
+    return Term(inner.outer, inner.outer(ops.Region(body=body), *inner.captured))
+
+
+case("region", lambda x, w: region(lambda a, b: _tanh(a * b), x * x, w), (2, 3), (3,))
+case("region in a region", lambda x: region(lambda a: region(_tanh, a * a) * a, x), (3,))
+case(
+    "loop in a region",
+    lambda *xs: region(lambda *xs: recurrent(*xs)[1], *xs),
+    *CASES["recurrent 4"][1],
+)
+
+
+def _custom_square(x, w):
+    y, inner = x * x, Subgraph(x.build)
+    backward = inner.close([(Term(inner, inner.input("", y.value.type)) * x * 2).value])
+    op = ops.CustomGradient(backward=backward, results=1, arguments=1)
+    return Term(x.build, x.build(op, y.value, x.value, *inner.captured)) * w
+
+
+case("custom gradient", _custom_square, (3,), (3,))
+case("top two", lambda x: x.take(x.apply(ops.ArgSort(descending=True), x.sizes(2))), (5,))
+case("at the largest", lambda x: x.take(x.apply(ops.ArgMax(axis=0))), (5,))

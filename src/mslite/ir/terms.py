@@ -13,6 +13,7 @@ from mslite.ir.builder import Builder
 from mslite.ir.dims import Dim, product
 from mslite.ir.graph import Value
 from mslite.ir.operator import Operator
+from mslite.ir.parts import Span, Taken
 from mslite.ir.types import Shape, TensorType
 
 
@@ -42,6 +43,10 @@ class Term:
     def apply(self, op: Operator, *others: Term | float | None) -> Term:
         operands = (None if x is None else self.like(x).value for x in others)
         return Term(self.build, self.build(op, self.value, *operands))
+
+    def inside(self, build: Builder) -> Term:
+        """This term, for use in a graph inside its own."""
+        return Term(build, self.value)
 
     def like(self, other: Term | float) -> Term:
         if isinstance(other, Term):
@@ -160,6 +165,8 @@ class Term:
         return zeros.apply(ops.Scatter(kind=ops.Update.ADD), places, rows).move(0, axis)
 
     def pad(self, axis: int, before: Dim, after: Dim) -> Term:
+        if before == after == 0:
+            return self
         amounts = [n if other == axis else 0 for n in (before, after) for other in range(self.rank)]
         return self.apply(ops.Pad(), self.sizes(*amounts), 0)
 
@@ -203,7 +210,9 @@ class Term:
         return self.expand(examples, *self.shape[1:])
 
     def widened(self, rank: int) -> Term:
-        """With the axes that broadcasting would give each example."""
+        """Lined up with examples of more axes, as broadcasting would do to each."""
+        if self.is_shared:
+            return self
         return self.reshape(self.shape[0], *[1] * (rank - self.rank), *self.shape[1:])
 
     def merged(self, examples: Dim) -> Term:
@@ -213,6 +222,14 @@ class Term:
     def split(self, examples: Dim, each: Dim) -> Term:
         """The inverse of `merged`."""
         return self.conform(examples, each, *self.shape[1:])
+
+    def among_merged(self, examples: Dim, each: Dim) -> Term:
+        """Each example's indices of its `each` rows, as indices of the `merged` rows."""
+        own, count, end = self.cast(DType.INT64), self.sizes(each), self.sizes(examples * each)
+        starts = (self.positions(examples) * count).along(0, self.rank)
+        places = starts + (own + count).where(own < 0, own)
+        # An index that is out of range stays so, and does not reach another example.
+        return places.where(own.within(-count, count - 1), end)
 
     def preceded_by(self, *sizes: Dim) -> Term:
         """This list of sizes, after some more."""
@@ -231,7 +248,8 @@ class Term:
         return self.cast(DType.INT64).apply(ops.Iota())
 
 
-Gradients: TypeAlias = Term | tuple[Term | None, ...] | None
+Share: TypeAlias = Term | Taken | Span
+Gradients: TypeAlias = Share | tuple[Share | None, ...] | None
 
 
 def zeros(build: Builder, of: TensorType) -> Term:
@@ -250,4 +268,4 @@ def total(terms: Iterable[Term]) -> Term:
 
 
 def join(terms: Sequence[Term], axis: int) -> Term:
-    return terms[0].apply(ops.Concat(axis=axis), *terms[1:])
+    return terms[0].apply(ops.Concat(axis=axis), *terms[1:]) if terms[1:] else terms[0]

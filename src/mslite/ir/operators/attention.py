@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mslite.ir import dims
+from mslite.ir.dims import Dim
 from mslite.ir.operator import Operator
 from mslite.ir.operators.linear import MatMul
 from mslite.ir.operators.reduction import Reduction, Softmax
@@ -75,6 +76,17 @@ class Attention(Operator, opcode=20):
         dscores = weights * (dweights - (dweights * weights).sum(3))
         dq, dk = dscores.apply(plain, k) * self.scale, dscores.apply(by_columns, q) * self.scale
         return *swapped(dq, dk, weights.apply(by_columns, dy)), dscores
+
+    def batched(self, examples: Dim, *inputs: Term) -> Term:
+        (batch,) = broadcast_shapes(*(x.shape[1:2] for x in inputs))
+
+        def merged(x: Term) -> Term:
+            if x.shape[:2] == (1, 1):
+                return x.only()
+            return x.expand(examples, batch, *x.shape[2:]).merged(examples)
+
+        q, *others = map(merged, inputs)
+        return q.apply(self, *others).split(examples, batch)
 
 
 def _heads_first(x: TensorType, head_axis: int) -> TensorType:

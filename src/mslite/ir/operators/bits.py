@@ -1,8 +1,16 @@
 """Reading the bytes of one type as another."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from mslite._dtypes import DType
 from mslite.ir.operator import Operator
 from mslite.ir.types import Array, TensorType, require
+
+if TYPE_CHECKING:
+    from mslite.ir.dims import Dim
+    from mslite.ir.terms import Term
 
 
 class BitCast(Operator, opcode=40):
@@ -18,3 +26,6 @@ class BitCast(Operator, opcode=40):
 
     def reference(self, x: Array) -> Array:
         return x.view(self.to.numpy)
+
+    def batched(self, examples: Dim, x: Term) -> Term:
+        return x.apply(self)

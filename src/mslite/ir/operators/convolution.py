@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mslite.ir import dims
+from mslite.ir.dims import Dim
 from mslite.ir.operators.linear import Linear
 from mslite.ir.operators.window import Window, of_shape, require_alike
 from mslite.ir.types import Array, TensorType, require
@@ -64,6 +66,15 @@ class Conv(Linear, Window, opcode=19):
     def product_gradients(self, dy: Term, x: Term, weight: Term) -> tuple[Term, Term]:
         return _input_gradient(self, dy, weight, x), _weight_gradient(self, x, dy, weight)
 
+    def batched_product(self, examples: Dim, x: Term, weight: Term) -> Term | None:
+        if weight.is_shared:
+            y = x.merged(x.shape[0]).apply(self, weight.only())
+            return y.split(x.shape[0], x.shape[1])
+        if not (grouped := _with_group_for_each(self, examples)):
+            return None
+        y = _as_channels(x, examples).apply(grouped, weight.merged(examples))
+        return _from_channels(y, examples, weight.shape[1])
+
 
 class ConvGradient(Window):
     groups: int = 1
@@ -99,6 +110,17 @@ class ConvInputGradient(ConvGradient, opcode=41):
     def gradient(self, ddx: Term, dx: Term, dy: Term, weight: Term, shape: Term) -> Gradients:
         return ddx.apply(self.convolution(), weight), _weight_gradient(self, ddx, dy, weight)
 
+    def batched(self, examples: Dim, dy: Term, weight: Term, shape: Term) -> Term | None:
+        ones = [1] * (dy.rank - 2)
+        if weight.is_shared:
+            dx = dy.merged(examples).apply(self, weight.only(), shape * dy.sizes(examples, *ones))
+            return dx.split(examples, dy.shape[1])
+        if not (grouped := _with_group_for_each(self, examples)):
+            return None
+        wide = shape * dy.sizes(*ones, examples)
+        dx = _as_channels(dy, examples).apply(grouped, weight.merged(examples), wide)
+        return _from_channels(dx, examples, weight.shape[-1] * self.groups)
+
 
 class ConvWeightGradient(ConvGradient, opcode=42):
     """The gradient of a convolution's weights, which have `shape`."""
@@ -118,6 +140,13 @@ class ConvWeightGradient(ConvGradient, opcode=42):
     def gradient(self, ddw: Term, dw: Term, x: Term, dy: Term, shape: Term) -> Gradients:
         return _input_gradient(self, dy, ddw, x), x.apply(self.convolution(), ddw)
 
+    def batched(self, examples: Dim, x: Term, dy: Term, shape: Term) -> Term | None:
+        if not (grouped := _with_group_for_each(self, examples)):
+            return None
+        long = shape * dy.sizes(examples, *[1] * (dy.rank - 2))
+        dw = _as_channels(x, examples).apply(grouped, _as_channels(dy, examples), long)
+        return dw.split(examples, dy.shape[-1])
+
 
 def _input_gradient(op: Conv | ConvGradient, dy: Term, weight: Term, x: Term) -> Term:
     return dy.apply(op.as_operator(ConvInputGradient), weight, dy.sizes(*x.shape))
@@ -125,3 +154,19 @@ def _input_gradient(op: Conv | ConvGradient, dy: Term, weight: Term, x: Term) ->
 
 def _weight_gradient(op: Conv | ConvGradient, x: Term, dy: Term, weight: Term) -> Term:
     return x.apply(op.as_operator(ConvWeightGradient), dy, dy.sizes(*weight.shape))
+
+
+def _with_group_for_each(op: Conv | ConvGradient, examples: Dim) -> Window | None:
+    """Examples with weights of their own are groups, whose number is fixed."""
+    if isinstance(examples, int) and examples > 0:
+        return replace(op, groups=op.groups * examples)
+    return None
+
+
+def _as_channels(x: Term, examples: Dim) -> Term:
+    beside = x.for_each(examples).move(0, x.rank - 2)
+    return beside.reshape(*x.shape[1:-1], examples * x.shape[-1])
+
+
+def _from_channels(y: Term, examples: Dim, channels: Dim) -> Term:
+    return y.conform(*y.shape[:-1], examples, channels).move(y.rank - 1, 0)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mslite._dtypes import DType
+from mslite.ir.dims import Dim
 from mslite.ir.operator import Operator
 from mslite.ir.types import Array, TensorType, require, require_axis
 
@@ -49,3 +50,6 @@ class Cumulative(Operator, opcode=24):
         one = x.like(1)
         at_first = (dy * one.where(is_first, x).apply(self)).apply(sum_back)
         return at_first.where(is_first, (dy * y).apply(sum_back) / one.where(is_zero, x))
+
+    def batched(self, examples: Dim, x: Term) -> Term:
+        return x.apply(replace(self, axis=self.axis + 1))

@@ -9,7 +9,7 @@ import numpy as np
 
 from mslite._dtypes import DType
 from mslite.ir.operator import OPERATORS, Operator, as_tuple, input_counts
-from mslite.ir.operators.pointwise import Cast
+from mslite.ir.operators.pointwise import Broadcasting, Cast
 from mslite.ir.types import Array, TensorType
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ class Step(NamedTuple):
     operands: tuple[int, ...]
 
 
-class Elementwise(Operator, opcode=1):
+class Elementwise(Broadcasting, opcode=1):
     """Runs a program of pointwise functions over its broadcast inputs.
 
     A step is five numbers: the function's opcode, its result's type, and three operands (zero when
@@ -34,7 +34,6 @@ class Elementwise(Operator, opcode=1):
     """
 
     program: tuple[int, ...]
-    broadcasts = True
 
     @classmethod
     def of(cls, steps: Sequence[Step]) -> Self:

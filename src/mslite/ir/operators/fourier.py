@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mslite.ir import dims
+from mslite.ir.dims import Dim
 from mslite.ir.operator import Operator
 from mslite.ir.types import Array, TensorType, require
 
@@ -40,3 +41,6 @@ class Fourier(Operator, opcode=30):
         back = dy.apply(Fourier(inverse=not self.inverse))
         length = x.sizes(x.shape[1]).cast(x.dtype)
         return back / length if self.inverse else back * length
+
+    def batched(self, examples: Dim, x: Term) -> Term:
+        return x.merged(examples).apply(self).split(examples, x.shape[1])

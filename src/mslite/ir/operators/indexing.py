@@ -10,6 +10,7 @@ from mslite._dtypes import DType
 from mslite.ir import dims
 from mslite.ir.dims import Dim
 from mslite.ir.operator import NO_FLOATS, Operator
+from mslite.ir.parts import Taken
 from mslite.ir.types import Array, TensorType, require, require_axis
 
 if TYPE_CHECKING:
@@ -44,7 +45,18 @@ class Gather(Operator, opcode=9):
         return np.take(x, indices, self.axis)
 
     def gradient(self, dy: Term, y: Term, x: Term, indices: Term) -> Gradients:
-        return dy.put(indices, self.axis, x.shape[self.axis])
+        return Taken(dy, self.axis, indices)
+
+    def batched(self, examples: Dim, x: Term, indices: Term) -> Term:
+        axis = self.axis
+        if indices.is_shared:
+            return x.take(indices.only(), axis + 1)
+        if x.is_shared:
+            return x.only().take(indices, axis).move(axis, 0)
+        rows = x.move(axis + 1, 1).merged(examples)
+        y = rows.take(indices.among_merged(examples, x.shape[axis + 1]))
+        own = indices.rank
+        return y.transpose(0, *range(own, own + axis), *range(1, own), *range(own + axis, y.rank))
 
 
 class Iota(Operator, opcode=10):

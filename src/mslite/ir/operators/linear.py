@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mslite.ir import dims
+from mslite.ir.dims import Dim
 from mslite.ir.operator import OPERATORS, Operator
 from mslite.ir.types import Array, TensorType, broadcast_shapes, require
 
@@ -64,6 +65,27 @@ class Linear(Operator):
     def product_gradients(self, dy: Term, x: Term, weight: Term) -> tuple[Term, Term]:
         raise NotImplementedError
 
+    def batched(
+        self,
+        examples: Dim,
+        x: Term,
+        weight: Term,
+        bias: Term | None = None,
+        residual: Term | None = None,
+    ) -> Term | None:
+        """The ending is spelled out, and the passes fuse again what the examples share of it."""
+        plain = replace(self, low=-math.inf, high=math.inf, activation=0)
+        if not (y := plain.batched_product(examples, x, weight)):
+            return None
+        for addend in filter(None, (bias, residual)):
+            y = y + addend.widened(y.rank)
+        y = y.at_least(self.low) if self.low > -math.inf else y
+        y = y.at_most(self.high) if self.high < math.inf else y
+        return y.apply(OPERATORS[self.activation]()) if self.activation else y
+
+    def batched_product(self, examples: Dim, x: Term, weight: Term) -> Term | None:
+        raise NotImplementedError
+
 
 class MatMul(Linear, opcode=18):
     """`a @ b` over broadcast leading axes.
@@ -110,3 +132,9 @@ class MatMul(Linear, opcode=18):
             a, dy = (x.reshape(dims.product(x.shape[:-1]), x.shape[-1]) for x in (a, dy))
         db = product(dy, True, a, flips_a) if flips_b else product(a, not flips_a, dy, False)
         return da, db.sum_to(*b.shape)
+
+    def batched_product(self, examples: Dim, a: Term, b: Term) -> Term:
+        rank = max(a.rank, b.rank)
+        if b.is_shared:
+            return a.widened(rank).apply(self, b.only())
+        return a.widened(rank).apply(self, b.widened(rank))

@@ -23,6 +23,9 @@ class Unchanged(Operator):
     def reference(self, x: Array) -> Array:
         return x
 
+    def batched(self, examples: Dim, x: Term) -> Term:
+        return x.apply(self)
+
 
 class Identity(Unchanged):
     """`x` as a new value, so that a gradient can be taken of this use of it alone."""

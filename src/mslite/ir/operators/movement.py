@@ -11,6 +11,7 @@ from mslite._dtypes import DType
 from mslite.ir import dims
 from mslite.ir.dims import Dim
 from mslite.ir.operator import NO_FLOATS, Operator
+from mslite.ir.parts import Span
 from mslite.ir.types import (
     Array,
     OperandError,
@@ -75,6 +76,9 @@ class Reshape(Operator, opcode=3):
     def gradient(self, dy: Term, y: Term, x: Term, shape: Term) -> Gradients:
         return dy.conform(*x.shape)
 
+    def batched(self, examples: Dim, x: Term, shape: Term) -> Term:
+        return x.apply(self, shape.preceded_by(examples))
+
 
 class Transpose(Operator, opcode=4):
     """Axis `i` of the result is axis `order[i]` of `x`."""
@@ -91,6 +95,9 @@ class Transpose(Operator, opcode=4):
 
     def gradient(self, dy: Term, y: Term, x: Term) -> Gradients:
         return dy.transpose(*np.argsort(self.order))
+
+    def batched(self, examples: Dim, x: Term) -> Term:
+        return x.transpose(0, *(axis + 1 for axis in self.order))
 
 
 class Expand(Operator, opcode=5):
@@ -116,6 +123,11 @@ class Expand(Operator, opcode=5):
 
     def gradient(self, dy: Term, y: Term, x: Term, shape: Term) -> Gradients:
         return dy
+
+    def batched(self, examples: Dim, x: Term, shape: Term) -> Term:
+        listed = len(listed_sizes(shape.value.type))
+        rank = max(x.rank, listed + 1)
+        return x.widened(rank).apply(self, shape.preceded_by(*[1] * (rank - listed)))
 
 
 class Slice(Operator, opcode=6):
@@ -157,11 +169,17 @@ class Slice(Operator, opcode=6):
             size = x.shape[axis]
             first = _clamped(start, size)
             if step == 1 and first is not None:
-                dy = dy.pad(axis, first, size - first - dy.shape[axis])
+                stop = first + dy.shape[axis]
+                if at == len(self.axes) - 1 and isinstance(first, int) and isinstance(stop, int):
+                    return Span(dy, axis, first, stop)
+                dy = dy.pad(axis, first, size - stop)
             else:
                 own = (vector.slice(0, at, at + 1) for vector in (starts, stops, steps))
                 dy = dy.put(x.positions(size).apply(Slice(axes=(0,)), *own), axis, size)
         return dy
+
+    def batched(self, examples: Dim, x: Term, *bounds: Term) -> Term:
+        return x.apply(Slice(axes=tuple(axis + 1 for axis in self.axes)), *bounds)
 
 
 def _slice_range(size: int, start: int, stop: int, step: int) -> range:
@@ -222,6 +240,10 @@ class Concat(Operator, opcode=7):
         edges = itertools.accumulate((part.shape[self.axis] for part in parts), initial=0)
         return tuple(dy.slice(self.axis, *bounds) for bounds in itertools.pairwise(edges))
 
+    def batched(self, examples: Dim, *parts: Term) -> Term:
+        first, *others = (part.for_each(examples) for part in parts)
+        return first.apply(Concat(axis=self.axis + 1), *others)
+
 
 class Pad(Operator, opcode=8):
     """`x` surrounded by `fill`. `pads` lists each axis's start, then each end; negatives crop."""
@@ -250,3 +272,11 @@ class Pad(Operator, opcode=8):
     def gradient(self, dy: Term, y: Term, x: Term, pads: Term, fill: Term) -> Gradients:
         is_fill = x.like(0).expand(*x.shape).apply(self, pads, 1)
         return dy.apply(self, -pads, 0), None, (dy * is_fill).sum(*range(x.rank))
+
+    def batched(self, examples: Dim, x: Term, pads: Term, fill: Term) -> Term:
+        before, after = (pads.slice(0, at, at + x.rank - 1) for at in (0, x.rank - 1))
+        amounts = before.preceded_by(0).apply(Concat(axis=0), after.preceded_by(0))
+        if fill.is_shared:
+            return x.apply(self, amounts, fill)
+        is_inside = x.like(1).expand(1, *x.shape[1:]).apply(self, amounts, 0).equals(1)
+        return x.apply(self, amounts, 0).where(is_inside, fill.conform(examples).along(0, x.rank))

@@ -23,10 +23,20 @@ BITS = ANY - FLOATS
 INTEGERS = NUMBERS - FLOATS
 
 
-class Pointwise(Operator):
+class Broadcasting(Operator):
+    """Each element of the result depends on one element of each broadcast input."""
+
+    broadcasts = True
+
+    def batched(self, examples: Dim, *inputs: Term) -> Term:
+        rank = max(x.rank for x in inputs)
+        first, *others = (x.widened(rank) for x in inputs)
+        return first.apply(self, *others)
+
+
+class Pointwise(Broadcasting):
     dtypes: ClassVar[frozenset[DType]] = NUMBERS
     commutes: ClassVar[bool] = False
-    broadcasts = True
 
     def result_dtype(self, *operands: DType) -> DType:
         require(len(set(operands)) == 1, "the inputs differ in type")
@@ -187,7 +197,9 @@ class Pow(Pointwise, opcode=107):
 
     def gradient(self, dy: Term, y: Term, a: Term, b: Term) -> Gradients:
         # Where a factor is zero, the other is kept finite, and so are its own derivatives.
-        lowered = (b - 1).unless(b.equals(0) & a.equals(0))
+        # A constant exponent stays one, which the passes turn into something cheaper.
+        is_flat = b.equals(0) if b.value.data is not None else b.equals(0) & a.equals(0)
+        lowered = (b - 1).unless(is_flat)
         logarithm = a.like(1).where(a.equals(0), a).apply(Log())
         return dy * b * a.apply(self, lowered), dy * y * logarithm
 
@@ -223,10 +235,10 @@ class Max(Pointwise, opcode=109):
 
 
 def _to_winner(dy: Term, a_wins: Term, b_wins: Term, a: Term, b: Term) -> Gradients:
-    """A tie is shared, except that a single number is a bound and takes it: relu'(0) is 0."""
-    if b.size == 1:
+    """A tie is shared, except that a constant number is a bound and takes it: relu'(0) is 0."""
+    if b.size == 1 and b.value.data is not None:
         return dy.where(a_wins, 0), dy.unless(a_wins)
-    if a.size == 1:
+    if a.size == 1 and a.value.data is not None:
         return dy.unless(b_wins), dy.where(b_wins, 0)
     half = dy * 0.5
     return dy.where(a_wins, half.unless(b_wins)), dy.where(b_wins, half.unless(a_wins))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from mslite.ir.dims import Dim
 from mslite.ir.operators.window import Window, of_shape, require_alike
 from mslite.ir.types import Array, TensorType, require
 
@@ -23,6 +24,10 @@ class Pool(Window):
         require(all(cells > 0 for cells in self.kernel), "the window is empty")
         positions = self.positions(x, self.kernel, self.ceil_mode)
         return x.with_shape([x.shape[0], *positions, x.shape[-1]])
+
+    def batched(self, examples: Dim, x: Term, *others: Term) -> Term:
+        y = x.merged(examples).apply(self, *(other.merged(examples) for other in others))
+        return y.split(examples, x.shape[1])
 
 
 class MaxPool(Pool, opcode=16):
@@ -108,3 +113,7 @@ class AveragePoolGradient(Pool, opcode=45):
 
     def gradient(self, ddx: Term, dx: Term, dy: Term, shape: Term) -> Gradients:
         return ddx.apply(self.as_operator(AveragePool))
+
+    def batched(self, examples: Dim, x: Term, *others: Term) -> Term:
+        shape = others[0] * x.sizes(examples, *[1] * (x.rank - 2))
+        return x.merged(examples).apply(self, shape).split(examples, x.shape[1])

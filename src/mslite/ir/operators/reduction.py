@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from enum import IntEnum
 from typing import TYPE_CHECKING
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from mslite._dtypes import DType
 from mslite.ir import dims
+from mslite.ir.dims import Dim
 from mslite.ir.operator import NO_FLOATS, Operator
 from mslite.ir.operators.cumulative import Cumulative
 from mslite.ir.operators.pointwise import Sqrt
@@ -87,6 +89,9 @@ class Reduce(Operator, opcode=12):
                 ties = x.equals(y)
                 return (dy / ties.cast(dy.dtype).sum(*axes)).where(ties, 0)
 
+    def batched(self, examples: Dim, x: Term) -> Term:
+        return x.apply(replace(self, start=self.start + 1, stop=self.stop + 1))
+
 
 class ArgMax(Operator, opcode=13):
     """Where the largest (or smallest) element lies along `axis`, which keeps size one."""
@@ -106,6 +111,9 @@ class ArgMax(Operator, opcode=13):
         index = np.asarray(find(self.axis, keepdims=True), np.int64)
         return np.subtract(x.shape[self.axis] - 1, index) if self.last_of_ties else index
 
+    def batched(self, examples: Dim, x: Term) -> Term:
+        return x.apply(replace(self, axis=self.axis + 1))
+
 
 class Softmax(Operator, opcode=14):
     """Exponentials normalized to sum to one along the last axis."""
@@ -121,6 +129,9 @@ class Softmax(Operator, opcode=14):
 
     def gradient(self, dy: Term, y: Term, x: Term) -> Gradients:
         return y * (dy - (dy * y).sum(y.rank - 1))
+
+    def batched(self, examples: Dim, x: Term) -> Term:
+        return x.apply(self)
 
 
 class LayerNorm(Operator, opcode=15):
@@ -157,3 +168,11 @@ class LayerNorm(Operator, opcode=15):
         normal, scaled = centred * inverse, dy * scale if scale else dy
         dx = (scaled - scaled.mean(last) - normal * (scaled * normal).mean(last)) * inverse
         return dx, (dy * normal).sum(*rows), dy.sum(*rows)
+
+    def batched(
+        self, examples: Dim, x: Term, scale: Term | None = None, bias: Term | None = None
+    ) -> Term:
+        if all(vector.is_shared for vector in (scale, bias) if vector):
+            return x.apply(self, scale and scale.only(), bias and bias.only())
+        y = x.apply(self) * scale.widened(x.rank) if scale else x.apply(self)
+        return y + bias.widened(x.rank) if bias else y

@@ -9,6 +9,7 @@ import numpy as np
 
 from mslite._dtypes import DType
 from mslite.ir import dims
+from mslite.ir.dims import Dim
 from mslite.ir.operator import Operator
 from mslite.ir.types import Array, TensorType, require
 
@@ -94,3 +95,8 @@ class Scatter(Operator, opcode=23):
                 stays, wins = x.equals(y), updates.equals(y.take(indices))
                 share = dy / (stays.cast(dy.dtype) + tally(wins))
                 return share.where(stays, 0), None, share.take(indices).where(wins, 0)
+
+    def batched(self, examples: Dim, x: Term, indices: Term, updates: Term) -> Term:
+        places = indices.among_merged(examples, x.shape[1]).merged(examples)
+        y = x.merged(examples).apply(self, places, updates.merged(examples))
+        return y.split(examples, x.shape[1])

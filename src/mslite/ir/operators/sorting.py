@@ -1,5 +1,9 @@
 """Operators that choose elements by rank."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from mslite._dtypes import DType
@@ -7,6 +11,10 @@ from mslite.ir import dims
 from mslite.ir.operator import NO_FLOATS, Operator
 from mslite.ir.operators.indexing import counted_size
 from mslite.ir.types import Array, TensorType, require
+
+if TYPE_CHECKING:
+    from mslite.ir.dims import Dim
+    from mslite.ir.terms import Term
 
 
 class ArgSort(Operator, opcode=25):
@@ -36,6 +44,9 @@ class ArgSort(Operator, opcode=25):
         else:
             order = np.argsort(x, kind="stable")
         return np.asarray(order[..., : count.item()], np.int64)
+
+    def batched(self, examples: Dim, x: Term, count: Term) -> Term:
+        return x.apply(self, count)
 
 
 class Suppress(Operator, opcode=26):

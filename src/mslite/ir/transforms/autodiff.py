@@ -11,8 +11,10 @@ from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Graph, Node, Port, Value
 from mslite.ir.operator import Operator, as_tuple
-from mslite.ir.terms import Term, zeros
+from mslite.ir.terms import Share, Term, zeros
 from mslite.ir.transforms.inlining import from_source, inline, record, same_inputs
+from mslite.ir.transforms.reach import inputs_reached
+from mslite.ir.transforms.sums import Sum
 
 Cotangents = Sequence[Term | None]
 _pulled_back: WeakKeyDictionary[Graph, dict[object, Graph]] = WeakKeyDictionary()
@@ -33,26 +35,26 @@ def pull_back_pairs(
 ) -> list[Value]:
     """`pull_back`, where a value can have several seeds."""
     varying = influenced(nodes, sources)
-    sums: dict[Value, Term] = {}
+    sums: dict[Value, Sum] = {}
 
-    def add(x: Value, share: Term) -> None:
-        share = share.cast(x.dtype).conform(*x.shape)
-        sums[x] = sums[x] + share if x in sums else share
+    def add(x: Value, share: Share) -> None:
+        sums.setdefault(x, Sum(x)).add(share)
 
     for y, seed in seeds:
         if y in varying:
             add(y, Term(build, seed))
     for node in reversed(nodes):
-        dys = [sums.get(y) for y in node.outputs]
-        wanted = [x in varying for x in node.inputs]
-        if node.op.no_gradient or not (any(dys) and any(wanted)):
+        reached = inputs_reached(node, [y in sums for y in node.outputs])
+        wanted = [flag and x in varying for x, flag in zip(node.inputs, reached, strict=True)]
+        if not any(wanted):
             continue
         with from_source(build, node.source):
+            dys = [sums[y].result() if y in sums else None for y in node.outputs]
             shares = input_gradients(node.op, build, node, dys, wanted)
             for x, share in zip(node.inputs, shares, strict=False):
                 if x and share and x in varying:
                     add(x, share.sum_to(*x.shape) if node.op.broadcasts else share)
-    return [(sums.get(x) or zeros(build, x.type)).value for x in sources]
+    return [(sums[x].result() if x in sums else zeros(build, x.type)).value for x in sources]
 
 
 def pull_back_graph(

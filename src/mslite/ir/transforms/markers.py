@@ -9,12 +9,13 @@ from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Graph, Value
 from mslite.ir.operator import Operator
+from mslite.ir.transforms.history import merge_reruns
 from mslite.ir.transforms.inlining import inline, same_inputs
 
 
 def lower_markers(graph: Graph) -> Graph:
     """The graph with regions inlined, and with no marker but the barriers that they need."""
-    return _rebuilt(graph, _lower)
+    return _rebuilt(merge_reruns(graph), _lower)
 
 
 def drop_barriers(graph: Graph) -> Graph:
@@ -32,7 +33,7 @@ def _lower(build: Builder, op: Operator, inputs: Sequence[Any]) -> Sequence[Valu
     if isinstance(op, ops.Region):
         if op.recomputes:
             inputs = [build(ops.Barrier(), x) if x.data is None else x for x in inputs]
-        return inline(build, op.body, inputs, partial(_lower, build))
+        return inline(build, merge_reruns(op.body), inputs, partial(_lower, build))
     return build.emit(_with_subgraphs(op, lower_markers), inputs)
 
 

@@ -7,9 +7,9 @@ from mslite.ir import dims
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.dims import Dim
-from mslite.ir.graph import Graph, Value
+from mslite.ir.graph import Value
 from mslite.ir.terms import Term
-from mslite.ir.transforms.inlining import Subgraph, close_together, inline
+from mslite.ir.transforms.inlining import Subgraph, close_together, record
 from mslite.ir.types import Shape, TensorType
 
 Branch = Callable[[Builder], Sequence[Value]]
@@ -68,33 +68,36 @@ def iterate(
 
 def settled_shapes(
     build: Builder, loop: ops.Loop, operands: Sequence[TensorType]
-) -> tuple[list[Shape], Graph]:
-    """Shapes that fit a loop's state in every iteration, and its body typed by those.
+) -> dict[Value, Shape]:
+    """For each value of a loop's body, a shape that fits it in every iteration.
 
-    A size keeps its outer name if no iteration can change it, and else is a new unknown.
+    A size has its outer name if no iteration can change it, and else is a new unknown.
     """
-    shapes = [x.shape for x in operands[: loop.carried]]
-    declared = [port.value.type for port in loop.body.inputs]
+    old = [port.value for port in loop.body.inputs]
+    types = [x.type for x in old[:2]]
+    for x, given in zip(old[2:], operands, strict=True):
+        shape = [n if isinstance(n, int) else m for n, m in zip(x.shape, given.shape, strict=True)]
+        contents = given.contents if len(types) >= 2 + loop.carried else None
+        types.append(TensorType(x.dtype, tuple(shape), contents))
     changing: set[tuple[int, int]] = set()
     while True:
         body = Subgraph(build)
-        state = [x.with_shape(shape) for x, shape in zip(operands, shapes, strict=False)]
-        inputs = [body.input("", of) for of in (*declared[:2], *state, *operands[loop.carried :])]
-        results = inline(body, loop.body, inputs)
+        inputs = [body.input("", of) for of in types]
+        nodes, results = record(body, loop.body, inputs)
         changed = {
             (at, axis)
-            for at, shape in enumerate(shapes)
-            for axis, size in enumerate(shape)
-            if size != results[1 + at].shape[axis]
-            and not isinstance(declared[2 + at].shape[axis], int)
+            for at in range(2, 2 + loop.carried)
+            for axis, size in enumerate(types[at].shape)
+            if size != results[at - 1].shape[axis] and not isinstance(old[at].shape[axis], int)
         }
         if changed <= changing:
-            return shapes, body.close(results)
+            old += [y for node in loop.body.nodes for y in node.outputs]
+            new = inputs + [y for node in nodes for y in node.outputs]
+            return {x: y.shape for x, y in zip(old, new, strict=True)}
+        for at, axis in changed - changing:
+            before = types[at].shape
+            types[at] = types[at].with_shape([*before[:axis], dims.unknown(), *before[axis + 1 :]])
         changing |= changed
-        shapes = [
-            tuple(dims.unknown() if (at, axis) in changing else n for axis, n in enumerate(shape))
-            for at, shape in enumerate(shapes)
-        ]
 
 
 def can_measure(build: Builder, size: Dim) -> bool:
