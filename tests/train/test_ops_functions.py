@@ -109,6 +109,7 @@ f.isinf(p / j); f.isfinite(p / j); f.nan_to_num(x); f.logical_and(i, j); f.logic
 f.logical_xor(i, j); f.logical_not(j); f.bitwise_and(i, 6); f.bitwise_or(i, j); f.bitwise_xor(i, j)
 f.invert(i); f.left_shift(1, j); f.right_shift(i, 1); f.relu(x); f.relu6(x * 3)
 f.leaky_relu(x, 0.2); f.elu(x, 0.5); f.selu(x); f.gelu(x); f.gelu(x, 'tanh'); f.silu(x)
+f.allclose(x, x + 1e-9); f.allclose(x, y)
 f.sigmoid(x); f.hardswish(x); f.hardsigmoid(x); f.softplus(x); f.logsigmoid(x); f.mish(x)
 """
 ALONG_AXES = """
@@ -138,7 +139,7 @@ f.topk(x, 2, 1); x[1, ::-1, None, 1:]; x[:, j, j[0]]; x[j[0] % 2, :, -1]; x[...,
 f.zeros(x.shape) + x; f.ones((2, v.size)) * v; f.full(x.shape, v); f.zeros_like(i); f.ones_like(x)
 f.full_like(i, 2.5); f.arange(v.size) * v; f.arange(v.size, 0, -3); f.arange(0.5, v.size, 0.3)
 f.linspace(v[0], v[1], v.size); f.linspace(0, v, 3, False); f.eye(*m.shape, -1); f.meshgrid(v, y)
-x / x.shape[0]; x.shape[1] * x; x.shape[1] < x
+f.hstack([p, y]); f.hstack([v, 1]); f.vstack([p, v]); x / x.shape[0]; x.shape[1] * x; x.shape[1] < x
 """
 STATIC_SIZES = "f.squeeze(y); f.unstack(x, 1); f.repeat(m, [2, 0, 1], 1); list(m); m / len(m)"
 DATA_DEPENDENT = "f.nonzero(j); f.argwhere(x > 0); x[x > 0]; x[:, j > 0]; v[j[0, 0] : j[0, 1] + 2]"

@@ -35,6 +35,10 @@ class UsageError(Error):
         return Error, (str(self),)
 
 
+class UsageTypeError(UsageError, TypeError):
+    """For Python's protocols: libraries try `len` or `int`, and catch the TypeError."""
+
+
 @contextmanager
 def inside_layer(path: str) -> Iterator[None]:
     outer, _layers.path = _layers.path, path

@@ -9,14 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mslite.ir.dims import Symbolic
-from mslite.train.core.location import UsageError
+from mslite.train.core.location import UsageError, UsageTypeError
 
 if TYPE_CHECKING:
     from mslite.train.core.tensor import Tensor, TensorLike
-
-
-class _NoLengthError(UsageError, TypeError):
-    """Libraries tell a number from a sequence by the TypeError."""
 
 
 @cache
@@ -115,9 +111,9 @@ class TensorMethods:
 
     def __len__(self) -> int:
         if not self.shape:
-            raise _NoLengthError("a tensor without axes has no length, and no rows to iterate over")
+            raise UsageTypeError("a tensor without axes has no length, and no rows to iterate over")
         if not isinstance(length := self.shape[0], int):
-            raise _NoLengthError(
+            raise UsageTypeError(
                 "Python cannot count or iterate over a dynamic axis", "use shape[0]"
             )
         return length

@@ -17,7 +17,7 @@ from mslite.train.core.context import Computed, Context, array_of, current
 from mslite.train.core.location import UsageError, source_name
 from mslite.train.core.methods import TensorMethods
 
-TensorLike: TypeAlias = "Tensor | ArrayLike"
+TensorLike: TypeAlias = "Tensor | ArrayLike | Symbolic"
 
 
 class Tensor(TensorMethods):
@@ -139,16 +139,16 @@ class Parameter(Tensor):
         current().write(self, x.value)
         return self
 
-    def __iadd__(self, other: TensorLike) -> Self:
+    def __iadd__(self, other: TensorLike) -> Self:  # type: ignore[misc]
         return self.assign(self + other)
 
-    def __isub__(self, other: TensorLike) -> Self:
+    def __isub__(self, other: TensorLike) -> Self:  # type: ignore[misc]
         return self.assign(self - other)
 
-    def __imul__(self, other: TensorLike) -> Self:
+    def __imul__(self, other: TensorLike) -> Self:  # type: ignore[misc]
         return self.assign(self * other)
 
-    def __itruediv__(self, other: TensorLike) -> Self:
+    def __itruediv__(self, other: TensorLike) -> Self:  # type: ignore[misc]
         return self.assign(self / other)
 
 

@@ -10,6 +10,7 @@ from mslite.ir import operators as ops
 from mslite.ir.dims import Atom
 from mslite.ir.graph import Graph, Node, Port, Value
 from mslite.ir.types import TensorType
+from mslite.train.core import sizes  # noqa: F401 (a traced shape may hold dynamic sizes)
 from mslite.train.core.context import Context, array_of, current, entered
 from mslite.train.core.eager import escaped
 from mslite.train.core.tensor import Tensor, wrap

@@ -28,7 +28,7 @@ def promoted(*operands: TensorLike, to_float: bool = False) -> list[Term]:
             return Term(context, context.cast(context.read(x), dtype))
         if isinstance(x, Symbolic):
             return term(x).cast(dtype)
-        return Term(context, context.constant(_fitted(x, dtype)))
+        return Term(context, context.constant(fitted(x, dtype)))
 
     return list(map(converted, given))
 
@@ -54,7 +54,7 @@ def truth(x: TensorLike) -> Term:
 def beside(x: Term, value: TensorLike) -> Term:
     """`value` in the type of `x`, as an assignment would convert it."""
     if isinstance(value, bool | int | float):
-        return Term(x.build, x.build.constant(_fitted(value, x.dtype)))
+        return Term(x.build, x.build.constant(fitted(value, x.dtype)))
     return term(Tensor(value, x.dtype.numpy))
 
 
@@ -86,7 +86,7 @@ def _common_type(kinds: Sequence[Any], to_float: bool) -> DType:
     return DType.FLOAT32 if to_float and not found.is_float else found
 
 
-def _fitted(x: Any, dtype: DType) -> Any:
+def fitted(x: Any, dtype: DType) -> Any:
     try:
         with np.errstate(over="ignore"):
             return np.asarray(x, dtype.numpy)

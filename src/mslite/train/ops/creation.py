@@ -14,7 +14,7 @@ from mslite.train.core.location import UsageError
 from mslite.train.core.randomness import next_key
 from mslite.train.core.tensor import Tensor, TensorLike, as_tensor, element_type, term, wrap
 from mslite.train.ops._arguments import Size, Sizes, choice, is_traced, shape_of, size_of, whole
-from mslite.train.ops._promotion import WEAK, beside, floating, promoted
+from mslite.train.ops._promotion import WEAK, beside, fitted, floating, promoted
 from mslite.train.ops.shapes import spread
 
 __all__ = [
@@ -37,7 +37,7 @@ def ones(shape: Sizes, dtype: DTypeLike | None = None) -> Tensor:
 
 
 def full_like(x: TensorLike, fill_value: TensorLike, dtype: DTypeLike | None = None) -> Tensor:
-    y = term(x)  # A dynamic size can be measured only on a tensor that has been read.
+    y = term(x)
     return full(y.shape, fill_value, y.dtype.numpy if dtype is None else dtype)
 
 
@@ -54,10 +54,10 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: DTypeLike | None 
     if stop is None:
         start, stop = 0, start
     bounds = start, stop, step
-    types = [as_tensor(x) for x in bounds]
-    if any(x.size != 1 for x in types) or (not is_traced(types[2]) and not types[2]):
+    tensors = [as_tensor(x) for x in bounds]
+    if any(x.size != 1 for x in tensors) or (not is_traced(tensors[2]) and not tensors[2]):
         raise UsageError("arange takes single numbers, and a step that is not 0")
-    is_float = any(x.dtype.kind == "f" for x in types)
+    is_float = any(x.dtype.kind == "f" for x in tensors)
     wide = np.float64 if is_float else np.int64
     first, last, stride = (term(Tensor(x, wide)).reshape() for x in bounds)
     if all(isinstance(x, int | Symbolic) for x in bounds) and isinstance(step, int):
@@ -96,9 +96,9 @@ def eye(n: Size, m: "Size | None" = None, k: int = 0, dtype: DTypeLike | None = 
     return Tensor(wrap(offsets.equals(whole(k, "k"))), np.float32 if dtype is None else dtype)
 
 
-def diagonal_offsets(beside: Term, height: dims.Dim, width: dims.Dim) -> Term:
+def diagonal_offsets(x: Term, height: dims.Dim, width: dims.Dim) -> Term:
     """How far above the main diagonal each element of a matrix lies."""
-    return beside.positions(width) - beside.positions(height).along(0, 2)
+    return x.positions(width) - x.positions(height).along(0, 2)
 
 
 def meshgrid(*vectors: TensorLike, indexing: str = "xy") -> list[Tensor]:
@@ -139,7 +139,8 @@ def randint(low: Size, high: Size, size: Sizes = (), dtype: DTypeLike = np.int64
     if isinstance(low, int) and isinstance(high, int):
         if not 0 < high - low <= 2**53:
             raise UsageError(f"randint needs from 1 to 2**53 numbers between {low} and {high}")
-        full((2,), low, dtype), full((2,), high - 1, dtype)  # Both ends must fit the type.
+        for end in low, high - 1:
+            fitted(end, element_type(dtype))
     first, last = (term(Tensor(x, np.int64)) for x in (low, high))
     steps = _random(size, np.float64, normal=False) * (last - first).cast(DType.FLOAT64)
     return wrap((steps.cast(DType.INT64) + first).cast(element_type(dtype)))

@@ -1,7 +1,7 @@
 """`x[key]` and `x[key] = value`, by NumPy's rules."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -148,7 +148,7 @@ def _select(x: Term, entries: list[slice | Term], separated: bool) -> Term:
     first, others = 0 if separated else min(arrays), [a for a in range(x.rank) if a not in arrays]
     x = x.transpose(*others[:first], *arrays, *others[first:])
     if len(arrays) == 1:
-        return x.take(*arrays.values(), axis=first)
+        return x.take(arrays[min(arrays)], first)
     try:
         broadcast_shapes(*(array.shape for array in arrays.values()))
     except OperandError:
@@ -190,8 +190,10 @@ def _bounds(x: Term, size: Dim, entry: slice) -> tuple[Any, Any, Any]:
     if start is None:
         return -1, stop, step
     # From before the first element NumPy takes nothing, where Slice would start at the first.
-    if isinstance(start, int) and (start >= 0 or isinstance(size, int)):
-        return start, _END if start < 0 and start + size < 0 else stop, step
+    if isinstance(start, int) and start >= 0:
+        return start, stop, step
+    if isinstance(start, int) and isinstance(size, int):
+        return start, _END if start < -size else stop, step
     is_before = _vector(x, start) + _vector(x, size) < 0
     return start, _vector(x, _END).where(is_before, _vector(x, stop)), step
 
@@ -224,7 +226,7 @@ def _fitted(value: Term, shape: tuple[Dim, ...]) -> Term:
     return spread(value, shape)
 
 
-def _is_mask(item: object) -> Any:
+def _is_mask(item: object) -> TypeGuard[Term]:
     return isinstance(item, Term) and item.dtype == DType.BOOL
 
 

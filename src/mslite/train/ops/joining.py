@@ -11,7 +11,10 @@ from mslite.train.core.tensor import Tensor, TensorLike, term, wrap
 from mslite.train.ops._arguments import Size, axis_of, listed, size_of, whole
 from mslite.train.ops._promotion import promoted
 
-__all__ = ["cat", "chunk", "concat", "concatenate", "split", "stack", "unbind", "unstack"]
+__all__ = [
+    "cat", "chunk", "concat", "concatenate", "hstack", "split", "stack", "unbind", "unstack",
+    "vstack",
+]  # fmt: skip
 
 
 def concatenate(tensors: Iterable[TensorLike], axis: int | None = 0) -> Tensor:
@@ -30,6 +33,18 @@ def stack(tensors: Iterable[TensorLike], axis: int = 0) -> Tensor:
     _require_alike(parts, "stack", None)
     parts = [x.reshape(*x.shape[:axis], 1, *x.shape[axis:]) for x in parts]
     return wrap(join(parts, axis) if len(parts) > 1 else parts[0])
+
+
+def hstack(tensors: Iterable[TensorLike]) -> Tensor:
+    """Joins along the second axis, or vectors along their only one."""
+    parts = [x if x.rank else x.reshape(1) for x in _parts(tensors, "hstack")]
+    return concatenate(map(wrap, parts), min(parts[0].rank - 1, 1))
+
+
+def vstack(tensors: Iterable[TensorLike]) -> Tensor:
+    """Joins along the first axis. A vector counts as a row."""
+    parts = _parts(tensors, "vstack")
+    return concatenate(wrap(x if x.rank > 1 else x.reshape(1, x.size)) for x in parts)
 
 
 def split(x: TensorLike, indices_or_sections: int | Sequence[Size], axis: int = 0) -> list[Tensor]:

@@ -11,10 +11,10 @@ from mslite.train.ops._arguments import real
 from mslite.train.ops._promotion import beside, comparable, floating, numeric, promoted, truth
 
 __all__ = [
-    "bitwise_and", "bitwise_or", "bitwise_xor", "eq", "equal", "ge", "greater", "greater_equal",
-    "gt", "invert", "isclose", "isfinite", "isinf", "isnan", "le", "left_shift", "less",
-    "less_equal", "logical_and", "logical_not", "logical_or", "logical_xor", "lt", "masked_fill",
-    "nan_to_num", "ne", "not_equal", "right_shift", "where",
+    "allclose", "bitwise_and", "bitwise_or", "bitwise_xor", "eq", "equal", "ge", "greater",
+    "greater_equal", "gt", "invert", "isclose", "isfinite", "isinf", "isnan", "le", "left_shift",
+    "less", "less_equal", "logical_and", "logical_not", "logical_or", "logical_xor", "lt",
+    "masked_fill", "nan_to_num", "ne", "not_equal", "right_shift", "where",
 ]  # fmt: skip
 
 
@@ -58,6 +58,10 @@ def isclose(a: TensorLike, b: TensorLike, rtol: float = 1e-5, atol: float = 1e-8
     x, y = promoted(a, b, to_float=True)
     is_near = abs(x - y) <= abs(y) * real(rtol, "rtol") + real(atol, "atol")
     return wrap((is_near & (abs(y) < math.inf)).apply(ops.Or(), x.equals(y)))
+
+
+def allclose(a: TensorLike, b: TensorLike, rtol: float = 1e-5, atol: float = 1e-8) -> Tensor:
+    return isclose(a, b, rtol, atol).all()
 
 
 def isnan(x: TensorLike) -> Tensor:

@@ -82,7 +82,9 @@ def std(x: TensorLike, axis: Axes = None, keepdims: bool = False, *, ddof: int =
     return _finished(_root(_variance(y, axes, ddof), 2), axes, keepdims)
 
 
-def norm(x: TensorLike, ord: float = 2, axis: Axes = None, keepdims: bool = False) -> Tensor:
+def norm(
+    x: TensorLike, ord: float | str | None = 2, axis: Axes = None, keepdims: bool = False
+) -> Tensor:
     """The vector norm of the elements along the axes: Frobenius's, for a matrix and order 2."""
     y, order = floating(x), 2 if ord in (None, "fro") else real(ord, "ord")
     axes = axes_of(y, axis)
