@@ -9,7 +9,7 @@ from mslite.ir.types import Array
 from mslite.train.core import randomness
 from mslite.train.core.context import Computed
 from mslite.train.core.location import UsageError
-from mslite.train.core.tensor import Parameter, Tensor, wrap
+from mslite.train.core.tensor import Parameter, wrap
 from mslite.train.core.trees import flatten, unflatten
 from mslite.train.parallel.world import world
 
@@ -24,11 +24,14 @@ def size() -> int:
     return world().size
 
 
+def barrier() -> None:
+    """Wait until every rank is here."""
+    world().meet()
+
+
 def broadcast(network: Any) -> None:
     """Give every rank the weights and the random state of rank 0."""
-    named = network.parameters_dict()
-    require_same(str([(name, x.shape, x.dtype) for name, x in named.items()]), "networks")
-    copy_from(0, [*named.values(), randomness.state])
+    follow_first([*network.parameters_dict().values(), randomness.state])
 
 
 def average(tensors: Any, *, weight: float = 1) -> Any:
@@ -59,6 +62,11 @@ def weighted_means(arrays: Sequence[Array], weight: float, is_sum: bool = False)
         ]
 
 
+def follow_first(parameters: Sequence[Parameter]) -> None:
+    require_same(str([(x.shape, x.dtype) for x in parameters]), "networks")
+    copy_from(0, parameters)
+
+
 def copy_from(root: int, parameters: Sequence[Parameter]) -> None:
     shared = world().share([x._known() for x in parameters], root)
     if rank() != root:
@@ -66,8 +74,8 @@ def copy_from(root: int, parameters: Sequence[Parameter]) -> None:
             parameter._value = Computed.of(array)
 
 
-def is_true_anywhere(fact: bool | Tensor) -> bool:
-    return bool(world().sum(np.array([bool(fact)], np.int64))[0])
+def is_true_anywhere(fact: bool) -> bool:
+    return bool(world().sum(np.array([fact], np.int64))[0])
 
 
 def require_same(description: str, what: str) -> None:

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from mslite.errors import CheckError, Error
+from mslite.errors import Error
 from mslite.ir.types import Array
 from mslite.train.core import program
 from mslite.train.core.context import current
 from mslite.train.core.location import UsageError
 
 _LAUNCH_VARIABLES = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK")
-_FINE, _FAILED_CHECK, _FAILED, _ENDED = range(4)
+_FINE, _FAILED, _ENDED = range(3)
 
 
 class World:
@@ -93,8 +93,7 @@ class _Launch(World):
         except BaseException as error:
             if error is not self._known_to_all:
                 self._known_to_all = error
-                state = _FAILED_CHECK if isinstance(error, CheckError) else _FAILED
-                self._call_roll(state, str(error) if isinstance(error, Error) else repr(error))
+                self._call_roll(_FAILED, str(error) if isinstance(error, Error) else repr(error))
             raise
 
     def _call_roll(self, state: int, message: str = "") -> Error | None:
@@ -105,8 +104,7 @@ class _Launch(World):
             if states[worst] == _FINE:
                 return None
             if states[worst] != _ENDED:
-                kind = CheckError if states[worst] == _FAILED_CHECK else Error
-                return kind(f"on rank {worst}: {self._send_text(message, worst)}")
+                return Error(f"on rank {worst}: {self._send_text(message, worst)}")
             self._ended = f"rank {worst} has ended, and rank {self.rank} still needs it"
         return Error(self._ended, "see its error, if any; else make the same calls on every rank")
 

@@ -1,0 +1,1 @@
+"""Weights and the state of training, in safetensors files."""

@@ -1,0 +1,1 @@
+"""`Model`: the loop that trains, evaluates and predicts."""
