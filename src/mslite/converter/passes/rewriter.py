@@ -183,7 +183,7 @@ class Rewriter(Builder):
         if len(node.outputs) != 1:
             return []
         (output,) = node.outputs
-        for rule in self._pass.rules[type(node.op)]:
+        for rule in self._pass.rules.get(type(node.op), ()):  # A barrier has none.
             for bindings in rule.pattern.match(output, {}):
                 result = rule.build(self, **bindings)
                 self.source = node.source
