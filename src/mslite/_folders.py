@@ -44,7 +44,7 @@ _TOP_SIDE_FILE = re.compile(
     r"(\.txt)?"
 )
 _COLUMNS = (
-    ("file", "filename", "filepath", "path", "image", "image_id", "image_name", "sample", "name"),
+    ("file", "filename", "filepath", "path", "image", "image_id", "image_name", "name", "id"),
     ("label", "labels", "class", "class_id", "class_name", "category", "target"),
 )
 
@@ -122,12 +122,9 @@ def list_folder(path: PathLike) -> Folder:
     classes = []
     if tables := [name for name in files if folded(name) == "labels.csv"]:
         labels = _listed_labels(root / tables[0], files)
-        # Beside files that are listed, text that is not is a note.
-        names = [x for x in names if _suffix_kind(x) != "text" or x in labels or "/" in x]
         wanted = {*names, *labels}
         names = [name for name in files if name in wanted]
     elif any("/" in name for name in names):
-        names = [name for name in names if "/" in name or _suffix_kind(name) != "text"]
         labels = {name: name.partition("/")[0] for name in names if "/" in name}
         occupied = {name.partition("/")[0] for name in files}
         classes = [x[:-1] for x in entries if x.count("/") == 1 and x.endswith("/")]
@@ -188,7 +185,10 @@ def _without_side_files(files: Sequence[str]) -> list[str]:
             or ("/" not in name and _TOP_SIDE_FILE.fullmatch(name.lower()))
         )
     ]
-    if {_suffix_kind(name) for name in names} <= {"text", None}:
+    # Text is notes and annotations, unless it is what the folder mostly holds.
+    texts = [posixpath.splitext(x)[0] for x in names if _suffix_kind(x) == "text"]
+    others = {posixpath.splitext(x)[0] for x in names if _suffix_kind(x) not in ("text", None)}
+    if sum(stem not in others for stem in texts) > len(others):
         return names
     return [name for name in names if _suffix_kind(name) != "text"]
 

@@ -32,7 +32,7 @@ _UPRIGHT = {
 
 def read_image(path: PathLike) -> NDArray[np.uint8]:
     """uint8 [height, width, 3]. Alpha is dropped, not blended, as `convert("RGB")` drops it."""
-    from PIL import Image
+    from PIL import Image, UnidentifiedImageError
 
     # Pillow's own limit is process-wide, and refuses the photos of some phones.
     if Image.MAX_IMAGE_PIXELS is not None:
@@ -47,7 +47,7 @@ def read_image(path: PathLike) -> NDArray[np.uint8]:
                 raise Image.DecompressionBombError
             image.load()
             return np.ascontiguousarray(_upright(_rgb(image), image))
-        except Image.UnidentifiedImageError:
+        except UnidentifiedImageError:
             raise Error(
                 f"'{path}' is damaged, or not an image in a known format", "save it as JPEG or PNG"
             ) from None

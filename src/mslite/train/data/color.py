@@ -7,7 +7,7 @@ import numpy as np
 from mslite.errors import Error
 from mslite.train.core.location import UsageError
 from mslite.train.data.items import Array
-from mslite.train.data.transform import PixelTransform, Transform
+from mslite.train.data.transform import PixelTransform, Transform, channels_last, is_channels_first
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
@@ -16,7 +16,7 @@ class ToTensor(Transform):
     """To float32 [channels, height, width], with uint8 and uint16 scaled to 0..1."""
 
     def _batch(self, images: Array, numbers: Array) -> Array:
-        return _unit(np.ascontiguousarray(np.moveaxis(self._channels_last(images), 3, 1)))
+        return _unit(np.ascontiguousarray(np.moveaxis(channels_last(images), 3, 1)))
 
 
 class Normalize(Transform):
@@ -38,12 +38,9 @@ class Normalize(Transform):
                 f"Normalize scales {images.dtype} to 0..1, but its mean is {self._mean}",
                 f"divide mean and std by {_white(images)}",
             )
-        if self._channels == 1 or (images.ndim == 4 and images.shape[1] == self._channels):
-            shape = [-1, 1, 1]
-        elif images.ndim == 4 and images.shape[3] == self._channels:
-            shape = [-1]
-        else:
+        if self._channels not in (1, channels_last(images).shape[3]):
             raise Error(f"Normalize has {self._channels} channels, the image {images.shape[1:]}")
+        shape = [-1, 1, 1] if is_channels_first(images) else [-1]
         return np.asarray((_unit(images) - self._mean.reshape(shape)) / self._std.reshape(shape))
 
 

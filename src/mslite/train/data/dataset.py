@@ -84,11 +84,11 @@ class Dataset:
             for function in given if isinstance(given, list | tuple) else [given]:
                 if not callable(function) or isinstance(function, type):
                     raise UsageError(f"map takes functions and transforms, not {function!r}")
-                ordinal = sum(isinstance(step, Map) for step in steps)
-                # With a seed, the same transforms draw the same numbers for an image and its mask.
-                if seed is not None:
-                    ordinal = len(steps) - len(self._steps)
-                steps.append(Map(function, column, _seed(seed), ordinal))
+                earlier = [step for step in steps if isinstance(step, Map)]
+                if seed is not None:  # So that an image and its mask draw the same numbers.
+                    earlier = [x for x in earlier if type(x.function) is type(function)]
+                    earlier = [x for x in earlier if (x.column or 0) == (column or 0)]
+                steps.append(Map(function, column, _seed(seed), len(earlier)))
         return self._with(steps)
 
     def shuffle(self, buffer_size: int = 1024, *, seed: int | None = None) -> "Dataset":

@@ -23,7 +23,7 @@ def uniform(key: Array, origins: Array, count: int) -> Array:
     than most transforms do.
     """
     counters = origins.astype(np.uint64).reshape(-1, 1) * count + np.arange(count, dtype=np.uint64)
-    bits = key + counters * 0x9E3779B97F4A7C15
+    bits: Array = key + counters * 0x9E3779B97F4A7C15
     bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9
     bits = (bits ^ bits >> 27) * 0x94D049BB133111EB
     return np.asarray(((bits ^ bits >> 31) >> 11) * 2.0**-53)

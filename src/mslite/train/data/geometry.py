@@ -67,7 +67,7 @@ class RandomCrop(PixelTransform):
             )
         tops, lefts = (numbers * places).astype(np.intp).T
         windows = sliding_window_view(images, self._size, axis=(1, 2))
-        return np.moveaxis(windows, 3, 5)[np.arange(len(images)), tops, lefts]
+        return np.asarray(np.moveaxis(windows, 3, 5)[np.arange(len(images)), tops, lefts])
 
 
 class RandomResizedCrop(PixelTransform):

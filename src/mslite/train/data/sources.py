@@ -103,7 +103,9 @@ class Files(Source):
         digest = hashlib.sha256(repr(self.labels).encode())
         for sample in self.samples:
             with reading(sample.path) as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())  # type: ignore[arg-type]
+                while block := file.read(_HASHED_BYTES):
+                    digest.update(block)
+                digest.update(file.tell().to_bytes(8))
         return digest.hexdigest()
 
     def describe(self, origin: int) -> str:

@@ -1,5 +1,6 @@
 """The steps of a pipeline. Each says what it does to a length, to a table and to a stream."""
 
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -139,7 +140,8 @@ class Map(Step):
         return (partial(lambda job: apply(job()), job) for job in jobs)
 
     def _applier(self, epoch: Epoch) -> Callable[[Item], Item]:
-        key = epoch.key(self.seed, _MAPPING, self.ordinal).generate_state(1, np.uint64)
+        kind = zlib.crc32(type(self.function).__name__.encode())
+        key = epoch.key(self.seed, _MAPPING, kind, self.ordinal).generate_state(1, np.uint64)
 
         def apply(item: Item) -> Item:
             origin = int(item.origins.flat[0])

@@ -9,8 +9,6 @@ from mslite.errors import Error
 from mslite.train.data.draws import rng
 from mslite.train.data.items import Array
 
-MAX_CHANNELS = 16
-
 
 class Transform(ABC):
     draws = 0
@@ -31,24 +29,27 @@ class Transform(ABC):
     def _batch(self, images: Array, numbers: Array) -> Array:
         """`numbers` is [images, draws], in 0..1."""
 
-    def _channels_last(self, images: Array) -> Array:
-        """[images, height, width, channels], for grey images too."""
-        if images.ndim == 3:
-            return images[..., None]
-        if images.shape[3] > (4 if images.shape[1] in (1, 3) else MAX_CHANNELS):
-            raise Error(
-                f"{type(self).__name__} takes [height, width, channels], not {images.shape[1:]}",
-                "put ToTensor last, or just before Normalize",
-            )
-        return images
-
 
 class PixelTransform(Transform):
-    """From channels-last images to channels-last images. Grey ones stay without a channel axis."""
+    """Written for channels-last images, and gives back the layout that it was given."""
 
     def _batch(self, images: Array, numbers: Array) -> Array:
-        result = self._pixels(self._channels_last(images), numbers)
-        return result[..., 0] if images.ndim == 3 else result
+        result = self._pixels(channels_last(images), numbers)
+        if images.ndim == 3:
+            return result[..., 0]
+        return np.moveaxis(result, 3, 1) if is_channels_first(images) else result
 
     @abstractmethod
     def _pixels(self, images: Array, numbers: Array) -> Array: ...
+
+
+def is_channels_first(images: Array) -> bool:
+    """Where either end could be the channels, floats are taken to have come from `ToTensor`."""
+    could_be = images.ndim == 4 and images.shape[1] in (1, 3)
+    return could_be and (images.shape[3] > 4 or images.dtype.kind == "f")
+
+
+def channels_last(images: Array) -> Array:
+    if images.ndim == 3:
+        return images[..., None]
+    return np.moveaxis(images, 1, 3) if is_channels_first(images) else images
