@@ -102,6 +102,8 @@ def read_table(path: PathLike, columns: Sequence[Collection[str]]) -> list[Row]:
     elif rows:
         header = rows[0]
     for line, cells in rows:
+        if any("\n" in cells[place] for place in places if place < len(cells)):
+            raise Error(f"'{path}', line {line}: a cell runs over lines", "close its quote")
         if any(cells[max(len(header.cells), len(columns)) :]):
             raise Error(
                 f"'{path}', line {line}: it has more cells than line {header.line}",

@@ -60,6 +60,12 @@ def test_flips(flip, axis):
     assert 270 < counts[IMAGE.tobytes()] < 330
 
 
+def test_each_image_of_a_generators_batch_has_its_own_draw():
+    dataset = data.Dataset.from_generator([np.stack([IMAGE] * 20)])
+    [(batch,)] = dataset.map(data.RandomHorizontalFlip(), seed=0)
+    assert {x.tobytes() for x in batch} == {IMAGE.tobytes(), IMAGE[:, ::-1].tobytes()}
+
+
 def test_normalize_in_either_layout():
     mean, std = [0.4, 0.5, 0.6], [0.1, 0.2, 0.3]
     expected, normalize = (IMAGE / 255 - mean) / std, data.Normalize(mean, std)

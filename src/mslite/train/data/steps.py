@@ -164,8 +164,11 @@ class Map(Step):
         if place >= len(columns):
             raise Error(f"there is no column {place}, as the item has {len(columns)}")
         if isinstance(self.function, Transform):
-            numbers = draws.uniform(key, item.origins, self.function.draws)
-            columns[place] = self.function.apply(columns[place], item.origins.shape, numbers)
+            images, origins = columns[place], item.origins
+            if images.ndim == origins.ndim + 4:  # The source's samples are batches themselves.
+                origins = (origins[..., None] << 32) + np.arange(images.shape[-4])
+            numbers = draws.uniform(key, origins, self.function.draws)
+            columns[place] = self.function.apply(images, origins.shape, numbers)
         else:
             columns[place] = as_array(self.function(columns[place]))
         return tuple(columns)
