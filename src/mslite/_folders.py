@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
+from mslite._classes import as_numbers, look_up, typed_classes
 from mslite._files import PathLike, reading
-from mslite._text import abridged, choose, folded, read_table
+from mslite._text import abridged, folded, read_table
 from mslite.errors import Error
 
 Kind: TypeAlias = Literal["image", "audio", "text", "arrays"]
@@ -64,6 +65,7 @@ class Folder:
     """Sorted by name."""
     labels: Sequence[str]
     """Each label once, sorted, with those of empty class folders. Just files have none."""
+    has_table: bool
 
     def numbered(self, classes: Sequence[str] | None = None) -> tuple[list[int], list[str] | None]:
         """Each sample's class number, and the classes' names if they have any.
@@ -76,40 +78,14 @@ class Folder:
                 f"in '{self.path}', there is no label for {abridged(unlabelled)}",
                 "give each sample a row in labels.csv (file,label), or put it in a class's folder",
             )
-        numbers = {x: n for x in self.labels if (n := _whole_number(x)) is not None}
-        if classes is None and len(numbers) < len(self.labels):
-            classes = self.labels
+        labels = [str(sample.label) for sample in self.samples]
+        used = {label: sample.path for label, sample in zip(labels, self.samples, strict=True)}
+        numbers = as_numbers(used)
+        if classes is None and len(numbers) < len(used):
+            classes = typed_classes(labels, used) if self.has_table else self.labels
         if classes is not None:
-            numbers = self._look_up(classes, numbers)
-        found = [numbers[str(sample.label)] for sample in self.samples]
-        return found, None if classes is None else list(classes)
-
-    def _look_up(self, classes: Sequence[str], numbers: dict[str, int]) -> dict[str, int]:
-        used = {str(sample.label): sample.name for sample in self.samples}
-        places = defaultdict(list)
-        for place, name in enumerate(classes):
-            places[name].append(place)
-        if used.keys() <= numbers.keys() and not used.keys() <= places.keys():
-            for label, sample in used.items():
-                if numbers[label] >= len(classes):
-                    raise Error(
-                        f"'{self.path / sample}' has label {label}, "
-                        f"but there are only {len(classes)} classes",
-                        "count classes from 0",
-                    )
-            return numbers
-        # ImageNet's lists have lines like "n01440764 tench", and either half names the class.
-        for place, name in enumerate(classes):
-            if parts := re.fullmatch(r"(n\d{8})\W+(.+)", name):
-                for part in parts.groups():
-                    places[part].append(place)
-        result = {}
-        for label, sample in used.items():
-            what = f"class (it is the label of '{self.path / sample}')"
-            result[label], *others = places[choose(label, places, what)]
-            if others:
-                raise Error(f"several classes are called '{label}'", "label samples by number")
-        return result
+            numbers = look_up(used, classes)
+        return [numbers[label] for label in labels], None if classes is None else list(classes)
 
 
 def list_folder(path: PathLike) -> Folder:
@@ -132,7 +108,7 @@ def list_folder(path: PathLike) -> Folder:
     if not names:
         raise Error(f"'{root}' has no samples", "put images, WAV, .txt, .npy or .npz files in it")
     samples = [Sample(root / name, name, labels.get(name) or None) for name in names]
-    return Folder(root, samples, sorted({*classes, *labels.values()} - {""}))
+    return Folder(root, samples, sorted({*classes, *labels.values()} - {""}), bool(tables))
 
 
 def kind_of(path: PathLike) -> Kind:
@@ -233,9 +209,3 @@ def _listed_labels(table: Path, files: Sequence[str]) -> dict[str, str]:
             "add the file or remove its row. The header, if there is one, is file,label",
         )
     return labels
-
-
-def _whole_number(label: str) -> int | None:
-    """Spreadsheets and data frames write 3 as 3.0 or 3,00."""
-    digits = re.fullmatch(r"\+?([0-9]{1,18})([.,]0{1,2})?", label)
-    return int(digits[1]) if digits else None

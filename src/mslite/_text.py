@@ -8,6 +8,8 @@ import re
 import tomllib
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from mslite._files import PathLike, reading
@@ -25,6 +27,7 @@ _MARKS = {
 }
 _DELIMITERS = "\t;,|"  # A tie goes to the one that is least likely inside a cell.
 _TITLE_ROWS = 20
+_HARD_SPACE = "\xa0"  # What text pasted from a web page has for some spaces.
 
 
 def read_text(path: PathLike) -> str:
@@ -64,7 +67,7 @@ def read_labels(path: PathLike, count: int | None = None) -> list[str]:
 
     Some lists hold the place of an unused class with a blank line.
     """
-    lines = [line.strip() for line in read_text(path).split("\n")]
+    lines = [line.strip() for line in read_text(path).replace(_HARD_SPACE, " ").split("\n")]
     labels = [line for line in lines if line]
     if not labels:
         raise Error(f"'{path}' has no labels", "write one label on each line")
@@ -143,8 +146,11 @@ def _header(
 
 def read_toml(path: PathLike) -> dict[str, Any]:
     """Keys stay as written, since some are the user's own names. See `known_keys`."""
+    text = read_text(path)
     try:
-        return tomllib.loads(read_text(path))
+        with suppress(tomllib.TOMLDecodeError):
+            return tomllib.loads(text)
+        return tomllib.loads(text.replace(_HARD_SPACE, " "))
     except RecursionError:
         raise Error(f"'{path}' is nested too deeply") from None
     except ValueError as error:
@@ -191,5 +197,6 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold()
 
 
+@lru_cache(1 << 16)
 def _key(name: str) -> str:
     return re.sub(r"[-_\s]+", "", folded(name))

@@ -77,6 +77,27 @@ def test_a_table_that_does_not_fit_its_folder(listed, rows, message):
         listed("x/a.jpg", "y/a.jpg", table=f"file,label\n{rows}").numbered()
 
 
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        ("0E+00 1.200000e+01 \uff13 1,0", ([0, 12, 3, 1], None)),
+        ("CAT cat dog cat", ([0, 0, 1, 0], ["cat", "dog"])),
+        ("\u00e9t\u00e9 e\u0301te\u0301 a A", ([2, 2, 1, 0], ["A", "a", "\u00e9t\u00e9"])),
+        ("-1 1 1 -1", ([0, 1, 1, 0], ["-1", "1"])),
+        ("0 1 2 n/a", "'n/a', which is not a class number"),
+        ("0.5 0.25 1.5 1", "'0.5', which is not a class number"),
+    ],
+)
+def test_a_slip_in_a_label_makes_no_class(listed, labels, expected):
+    table = "".join(f"{n}.jpg;{label}\n" for n, label in enumerate(labels.split()))
+    folder = listed(*(f"{n}.jpg" for n in range(4)), table=table)
+    if isinstance(expected, str):
+        with pytest.raises(mslite.Error, match=expected):
+            folder.numbered()
+    else:
+        assert folder.numbered() == expected
+
+
 def test_what_cannot_be_read_is_named(listed, tmp_path):
     with pytest.raises(mslite.Error, match="cannot list"):
         list_folder(tmp_path / "set")

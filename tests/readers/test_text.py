@@ -61,7 +61,7 @@ def test_a_row_that_would_be_misread_is_named(saved, row):
 
 
 def test_options_in_other_spellings(saved):
-    table = read_toml(saved("Max-Drop = 1\r\n[Input_Shape]\r\nMy-Input = 2\r\n", "utf-8-sig"))
+    table = read_toml(saved("Max-Drop\xa0= 1\r\n[Input_Shape]\r\nMy-Input = 2\r\n", "utf-8-sig"))
     options = known_keys(table, ["max_drop", "input_shape"], "a")
     assert options == {"max_drop": 1, "input_shape": {"My-Input": 2}}
     assert choose("BGR", ["rgb", "bgr"], "color") == "bgr"
