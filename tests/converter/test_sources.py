@@ -104,7 +104,6 @@ def test_what_is_no_source_is_refused(tmp_path):
         (tmp_path, tmp_path.name),
         (7, "not int"),
         (onnx.ModelProto(), "has no outputs"),
-        (bytes(mslite.convert(dense())), "already converted"),
     ]:
         with pytest.raises(mslite.Error, match=message):
             mslite.convert(source)

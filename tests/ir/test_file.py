@@ -11,15 +11,19 @@ import numpy as np
 import onnx
 import pytest
 from converter.random_models import random_model
+from support.derivatives import trace
 from support.models import normal, onnx_model
 from support.tools import require_tool
 
 import mslite
 from mslite.ir import operators as ops
 from mslite.ir.evaluate import evaluate
-from mslite.ir.file import container
+from mslite.ir.file import container, versions
 from mslite.ir.file.read import read_model
+from mslite.ir.file.schema_generated import Model
 from mslite.ir.file.write import write_model
+from mslite.ir.graph import Node, Value
+from mslite.ir.operator import OPERATORS, attribute_types, input_counts
 
 WEIGHTS = {"w": normal(3, 3), "shared": normal(40, 3, 30), "picks": np.int64([2, 0, 1])}
 BRANCHING = onnx_model(
@@ -115,7 +119,42 @@ def test_damage_anywhere_is_refused():
 def test_a_newer_file_names_the_version_that_it_needs(monkeypatch):
     graphs, manifest = read_model(converted(BRANCHING))
     with monkeypatch.context() as patch:
-        patch.setattr(container, "FORMAT_VERSION", 99)
+        patch.setattr(versions, "version_of", lambda node: 99)
         content = write_model(graphs, manifest)
     with pytest.raises(mslite.Error, match="needs format version 99"):
         read_model(content)
+
+
+def test_a_file_states_the_oldest_version_that_can_hold_it():
+    def version(op):
+        graph = trace(lambda a, b: a.apply(op, b), [normal(2, 2)] * 2)
+        content = write_model([graph], {}).tobytes()
+        assert read_model(np.frombuffer(content, np.uint8))[0][0].nodes[0].op == op
+        return Model.GetRootAs(content, 4).Version(), b"transpose_a" in content
+
+    assert version(ops.MatMul(transpose_b=True)) == (1, False)
+    assert version(ops.MatMul(transpose_a=True)) == (2, True)
+
+
+@pytest.mark.parametrize("opcode", OPERATORS)
+def test_whatever_version_1_lacks_raises_the_version(opcode):
+    """The list gives each opcode's most inputs and its attributes, as they were released."""
+    released = json.loads(
+        (Path(__file__).parents[1] / "lite/formats/v1-operators.json").read_text()
+    )
+    kind = OPERATORS[opcode]
+
+    def node(inputs=0, **attributes):
+        op = kind(**dict.fromkeys(attribute_types(kind), ()) | attributes)
+        return Node(op, (Value(None),) * inputs, ())
+
+    if str(opcode) not in released:
+        assert versions.version_of(node()) > 1
+        return
+    most, *names = released[str(opcode)]
+    assert versions.version_of(node(most or 0)) == 1
+    if input_counts(kind)[1] != most:
+        assert versions.version_of(node(most + 1)) > 1
+    for name in attribute_types(kind).keys() - names:
+        assert versions.version_of(node(**{name: 1})) > 1
+        assert not versions.is_stored(node().op, name)

@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from support.models import onnx_model
 
 import mslite
-from mslite.ir.file import container
+from mslite.ir.file import container, versions
 from mslite.lite import Interpreter, Model
 
 # Never write this file again: it stands for the models that users have already converted.
@@ -115,7 +115,7 @@ def test_every_bit_flip_is_refused():
 
 def test_a_newer_file_names_the_version_that_it_needs(monkeypatch):
     version = container.FORMAT_VERSION
-    monkeypatch.setattr(container, "FORMAT_VERSION", version + 6)
+    monkeypatch.setattr(versions, "version_of", lambda node: version + 6)
     message = f"needs format version {version + 6}, but this release reads up to version {version}"
     with pytest.raises(mslite.Error, match=message):
         mslite.convert(VERSION_1_SOURCE, verify=False)

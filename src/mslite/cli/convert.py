@@ -37,7 +37,7 @@ def convert(
     no_verify: bool,
     as_json: bool,
 ) -> None:
-    """Convert and optimize an ONNX, TFLite or MindIR model."""
+    """Convert and optimize an ONNX, TFLite, MindIR, .mir or .msl model."""
     from mslite.converter.pipeline import convert_and_report
 
     options.check_destination(output, model)

@@ -28,7 +28,7 @@ def convert(
     state: Mapping[str, str] | None = None,
     verify: bool = True,
 ) -> Model:
-    """Convert an ONNX, TFLite or MindIR model, given as a path, bytes or an `onnx.ModelProto`.
+    """Convert an ONNX, TFLite, MindIR, .mir or .msl model: a path, bytes or `onnx.ModelProto`.
 
     A `torch.nn.Module` is traced on `example_inputs`: a tensor, a tuple of arguments or a dict of
     keyword arguments. Its shapes are the example's, except where `input_shape` has -1.

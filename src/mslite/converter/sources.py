@@ -13,10 +13,12 @@ from mslite._files import PathLike, reading
 from mslite.converter.input_shapes import Shapes
 from mslite.converter.mindir import import_mindir, is_mindir
 from mslite.converter.onnx import import_onnx
+from mslite.converter.stored import import_stored
 from mslite.converter.tflite import import_tflite, is_tflite
 from mslite.errors import Error
-from mslite.ir.file.container import IDENTIFIER
+from mslite.ir.file.container import is_mir, is_msl
 from mslite.ir.graph import Graph
+from mslite.ir.transforms.markers import lower_markers
 
 Source: TypeAlias = PathLike | bytes | onnx.ModelProto
 
@@ -34,6 +36,8 @@ class _Format(NamedTuple):
 
 # ONNX has no mark of its own, so it is whatever none of these matches.
 _FORMATS = (
+    _Format("mir", is_mir, lambda content, _, shapes: import_stored(content, shapes)),
+    _Format("msl", is_msl, lambda content, _, shapes: import_stored(content, shapes)),
     _Format("mindir", is_mindir, import_mindir),
     _Format("tflite", is_tflite, lambda content, _, shapes: import_tflite(content, shapes)),
 )
@@ -42,7 +46,6 @@ _EXPORT = "give a model that was exported to ONNX, TFLite or MindIR"
 _CONVERT_SOURCE = "convert the MindIR, ONNX or TFLite file that it was made from"
 # The marks of files that people mistake for a model that can be converted.
 _FOREIGN = (
-    (8, IDENTIFIER, "already converted", "run it as it is, or convert its source"),
     (4, b"MSL1", "a MindSpore Lite .ms model", _CONVERT_SOURCE),
     (4, b"MSL2", "a MindSpore Lite .ms model", _CONVERT_SOURCE),
     (0, b"PK\x03\x04", "a zip archive, such as a PyTorch checkpoint", _EXPORT),
@@ -54,6 +57,12 @@ _FOREIGN = (
 
 def import_model(source: Source, shapes: Shapes) -> tuple[list[Graph], dict[str, str]]:
     """The unoptimized graphs, and what the manifest records of their source."""
+    graphs, origin = import_for_training(source, shapes)
+    return list(map(lower_markers, graphs)) if origin["format"] == "mir" else graphs, origin
+
+
+def import_for_training(source: Source, shapes: Shapes) -> tuple[list[Graph], dict[str, str]]:
+    """As `import_model`, with the markers that steer gradients."""
     if isinstance(source, onnx.ModelProto):
         graphs = _import_onnx(source, "the model", None, shapes)
         return graphs, _origin("onnx", source.SerializeToString(deterministic=True))

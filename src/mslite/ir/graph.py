@@ -35,6 +35,17 @@ class Value:
 
 
 @dataclass(eq=False)
+class Weight(Value):
+    """A constant that its model stores under a name. Only a .mir says if it is `trainable`."""
+
+    trainable: bool = False
+
+    @staticmethod
+    def of(name: str, data: Array, trainable: bool = False) -> Weight:
+        return Weight(TensorType.of(data), name, data, trainable=trainable)
+
+
+@dataclass(eq=False)
 class Node:
     """`source` names the layer in the user's model. An omitted optional input is None."""
 

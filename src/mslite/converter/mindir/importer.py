@@ -22,7 +22,7 @@ from mslite.converter.onnx.tensors import computed_dtype
 from mslite.errors import Error
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
-from mslite.ir.graph import Graph, Port, Value
+from mslite.ir.graph import Graph, Port, Value, Weight
 from mslite.ir.types import TensorType
 
 MAX_CALL_DEPTH = 32
@@ -118,7 +118,8 @@ class _Program:
         refuse_missing(use for use in uses if use[0] not in known)
         self._globals: dict[bytes, Item] = {graph.name: Closure(graph) for graph in graphs}
         for stored in (stored for graph in graphs for stored in graph.parameter):
-            self._globals[stored.name] = _as_item(read_tensor(stored, folder))
+            name = text(stored.name).rpartition(":")[2]
+            self._globals[stored.name] = Weight.of(name, read_tensor(stored, folder))
         for node in nodes:
             if node.op_type == b"Constant" and node.output and node.attribute:
                 self._globals[node.output[0]] = _as_item(read_attribute(node.attribute[0], folder))

@@ -15,7 +15,7 @@ from mslite.converter.onnx.structure import names_read, running_order, source_na
 from mslite.converter.onnx.tensors import read_sparse_tensor, read_tensor
 from mslite.errors import Error
 from mslite.ir.builder import Builder
-from mslite.ir.graph import Value
+from mslite.ir.graph import Value, Weight
 
 # Graphs and functions together: each kind alone has a lower limit.
 MAX_DEPTH = 64
@@ -90,9 +90,9 @@ class Scope:
         path = self.model.path
         for tensor in graph.initializer:
             if tensor.name not in self.values:
-                self.values[tensor.name] = self.build.constant(read_tensor(tensor, path))
+                self.values[tensor.name] = Weight.of(tensor.name, read_tensor(tensor, path))
         for sparse in graph.sparse_initializer:
-            dense = self.build.constant(read_sparse_tensor(sparse, path))
+            dense = Weight.of(sparse.values.name, read_sparse_tensor(sparse, path))
             self.values.setdefault(sparse.values.name, dense)
         self.run_nodes(graph.node, {info.name: _declared_rank(info) for info in graph.output})
         return [self.lookup(info.name) for info in graph.output]

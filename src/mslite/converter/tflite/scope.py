@@ -10,7 +10,7 @@ from mslite.converter.tflite.tensors import Tensor
 from mslite.converter.tflite.variables import Variables
 from mslite.errors import Error
 from mslite.ir.builder import Builder
-from mslite.ir.graph import Value
+from mslite.ir.graph import Value, Weight
 from mslite.ir.types import OperandError
 
 MAX_NESTING = 15
@@ -50,7 +50,7 @@ class Scope:
         if tensor not in self.values:
             if not tensor.is_constant:
                 raise Error(f"the tensor '{tensor.name}' is used before any operator computes it")
-            self.values[tensor] = self.build.constant(tensor.stored)
+            self.values[tensor] = Weight.of(tensor.name, tensor.stored)
         return self.values[tensor]
 
     def real(self, tensor: Tensor) -> Value:
@@ -58,7 +58,7 @@ class Scope:
         if not tensor.is_quantized:
             return value
         if value.data is not None:
-            return self.build.constant(tensor.dequantize(value.data))
+            return Weight.of(tensor.name, tensor.dequantize(value.data))
         if tensor.grid is None:
             raise NodeError(f"the quantization of '{tensor.name}' is supported only for constants")
         return tensor.grid.dequantize(self.build, value)

@@ -4,8 +4,9 @@ import numpy as np
 
 from mslite.ir.types import Array
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 IDENTIFIER = b"MSLT"
+MIR_IDENTIFIER = b"MSIR"
 ALIGNMENT = 64
 CHECKSUM_BYTES = 16
 
@@ -16,6 +17,10 @@ def aligned(offset: int) -> int:
 
 def is_msl(head: bytes) -> bool:
     return head[8:12] == IDENTIFIER
+
+
+def is_mir(head: bytes) -> bool:
+    return head[8:12] == MIR_IDENTIFIER
 
 
 def checksum(content: Array) -> bytes:

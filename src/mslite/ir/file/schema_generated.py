@@ -69,11 +69,27 @@ class Value(object):
             return self._tab.Get(flatbuffers.number_types.Int64Flags, o + self._tab.Pos)
         return -1
 
-def ValueStart(builder): builder.StartObject(3)
+    # Value
+    def Name(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(10))
+        if o != 0:
+            return self._tab.String(o + self._tab.Pos)
+        return None
+
+    # Value
+    def Trainable(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(12))
+        if o != 0:
+            return bool(self._tab.Get(flatbuffers.number_types.BoolFlags, o + self._tab.Pos))
+        return False
+
+def ValueStart(builder): builder.StartObject(5)
 def ValueAddDtype(builder, dtype): builder.PrependUint8Slot(0, dtype, 0)
 def ValueAddShape(builder, shape): builder.PrependUOffsetTRelativeSlot(1, flatbuffers.number_types.UOffsetTFlags.py_type(shape), 0)
 def ValueStartShapeVector(builder, numElems): return builder.StartVector(8, numElems, 8)
 def ValueAddDataOffset(builder, dataOffset): builder.PrependInt64Slot(2, dataOffset, -1)
+def ValueAddName(builder, name): builder.PrependUOffsetTRelativeSlot(3, flatbuffers.number_types.UOffsetTFlags.py_type(name), 0)
+def ValueAddTrainable(builder, trainable): builder.PrependBoolSlot(4, trainable, 0)
 def ValueEnd(builder): return builder.EndObject()
 
 try:
@@ -88,6 +104,8 @@ class ValueT(object):
         self.dtype = 0  # type: int
         self.shape = None  # type: List[int]
         self.dataOffset = -1  # type: int
+        self.name = None  # type: str
+        self.trainable = False  # type: bool
 
     @classmethod
     def InitFromBuf(cls, buf, pos):
@@ -114,6 +132,8 @@ class ValueT(object):
             else:
                 self.shape = value.ShapeAsNumpy()
         self.dataOffset = value.DataOffset()
+        self.name = value.Name()
+        self.trainable = value.Trainable()
 
     # ValueT
     def Pack(self, builder):
@@ -125,11 +145,16 @@ class ValueT(object):
                 for i in reversed(range(len(self.shape))):
                     builder.PrependInt64(self.shape[i])
                 shape = builder.EndVector()
+        if self.name is not None:
+            name = builder.CreateString(self.name)
         ValueStart(builder)
         ValueAddDtype(builder, self.dtype)
         if self.shape is not None:
             ValueAddShape(builder, shape)
         ValueAddDataOffset(builder, self.dataOffset)
+        if self.name is not None:
+            ValueAddName(builder, name)
+        ValueAddTrainable(builder, self.trainable)
         value = ValueEnd(builder)
         return value
 

@@ -8,9 +8,9 @@ import flatbuffers
 import numpy as np
 
 from mslite.ir import dims
-from mslite.ir.file import container
+from mslite.ir.file import container, versions
 from mslite.ir.file import schema_generated as schema
-from mslite.ir.graph import Graph, Node, Port, Value
+from mslite.ir.graph import Graph, Node, Port, Value, Weight
 from mslite.ir.operator import attribute_types
 from mslite.ir.types import Array
 
@@ -20,17 +20,33 @@ def write_model(
     manifest: Mapping[str, Any],
     attachments: Mapping[str, bytes] | None = None,
 ) -> Array:
+    """A .msl file."""
+    return _write(graphs, manifest, attachments or {}, container.IDENTIFIER, 1)
+
+
+def write_mir(graph: Graph, manifest: Mapping[str, Any]) -> Array:
+    return _write([graph], manifest, {}, container.MIR_IDENTIFIER, versions.MIR_VERSION)
+
+
+def _write(
+    graphs: Sequence[Graph],
+    manifest: Mapping[str, Any],
+    attachments: Mapping[str, bytes],
+    identifier: bytes,
+    oldest: int,
+) -> Array:
     encoder = _Encoder(graphs)
+    nodes = (node for graph in graphs for node in graph.all_nodes())
     model = _table(
         schema.ModelT,
-        version=container.FORMAT_VERSION,
+        version=max([oldest, *map(versions.version_of, nodes)]),
         graphs=encoder.encode_graphs(),
-        attachments=[encoder.attach(*pair) for pair in sorted((attachments or {}).items())] or None,
+        attachments=[encoder.attach(*pair) for pair in sorted(attachments.items())] or None,
         weightsBytes=encoder.weights_bytes,
         manifest=json.dumps(manifest, sort_keys=True),
     )
     builder = flatbuffers.Builder()
-    builder.FinishSizePrefixed(model.Pack(builder), container.IDENTIFIER)
+    builder.FinishSizePrefixed(model.Pack(builder), identifier)
     head = np.frombuffer(builder.Output(), np.uint8)
 
     start = container.aligned(len(head))
@@ -89,7 +105,7 @@ class _Encoder:
             self._graphs += node.subgraphs.values()
             return _table(
                 schema.NodeT,
-                opcode=node.op.opcode,
+                opcode=versions.opcode_of(node.op),
                 source=node.source,
                 inputs=list(map(index, node.inputs)),
                 outputs=list(map(index, node.outputs)),
@@ -110,7 +126,10 @@ class _Encoder:
     def _value(self, value: Value) -> Any:
         shape = [size if isinstance(size, int) else -1 for size in value.shape]
         offset = -1 if value.data is None else self._place(value.data)
-        return _table(schema.ValueT, dtype=int(value.dtype), shape=shape, dataOffset=offset)
+        table = _table(schema.ValueT, dtype=int(value.dtype), shape=shape, dataOffset=offset)
+        if isinstance(value, Weight):
+            table.name, table.trainable = value.name, value.trainable
+        return table
 
     def _place(self, data: Array) -> int:
         if id(data) not in self.weights:
@@ -129,6 +148,8 @@ def _attributes(node: Node) -> list[Any]:
     operator: type = type(node.op)
     for name, kind in attribute_types(operator).items():
         value = getattr(node.op, name)
+        if not versions.is_stored(node.op, name):
+            continue
         if kind is float:
             tables.append(_table(schema.AttributeT, name=name, floats=[value]))
         elif kind is not Graph:

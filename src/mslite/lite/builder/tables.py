@@ -36,6 +36,7 @@ def header() -> str:
         "#define MSL_WIDE(type, name) union { type name; _Alignas(8) uint64_t name##_wide; }",
         f"#define MSL_FORMAT_VERSION {container.FORMAT_VERSION}",
         f'#define MSL_IDENTIFIER "{container.IDENTIFIER.decode()}"',
+        f'#define MSL_MIR_IDENTIFIER "{container.MIR_IDENTIFIER.decode()}"',
         f"#define MSL_ALIGNMENT {container.ALIGNMENT}",
         f"#define MSL_CHECKSUM_BYTES {container.CHECKSUM_BYTES}",
         f'_Static_assert(MSL_MAX_RANK == {MAX_RANK}, "mslite.h is out of step");',

@@ -26,6 +26,11 @@ static bool has_right_checksum(const uint8_t *bytes, size_t size) {
 static msl_status check_container(msl_model *model, const uint8_t *bytes, size_t size,
                                   msl_error *error) {
   const char *remedy = "\nTo fix: copy or convert the model again";
+  if (size >= HEADER_BYTES && !memcmp(bytes + 8, MSL_MIR_IDENTIFIER, 4)) {
+    return msl_fail(error, MSL_BAD_FILE,
+                    "this is an exported .mir, which does not run as it is\n"
+                    "To fix: convert it with `mslite convert` or mslite.convert");
+  }
   if (size < HEADER_BYTES || memcmp(bytes + 8, MSL_IDENTIFIER, 4)) {
     return msl_fail(error, MSL_BAD_FILE,
                     "this is not an mslite model\nTo fix: make one with `mslite convert`");
