@@ -31,7 +31,8 @@ _SPELLINGS = {
 class Layer(Cell):
     """A cell of this package. Its constructor takes other spellings, and explains a wrong call."""
 
-    def __init_subclass__(cls) -> None:
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
         if cls.__module__.startswith(__package__) and "__init__" in vars(cls):
             cls.__init__ = _respelled(cls.__init__)  # type: ignore[method-assign]
 

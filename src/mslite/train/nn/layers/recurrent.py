@@ -60,7 +60,7 @@ class _Recurrent(Layer):
             y = y.transpose(1, 0, 2)
         steps, batch, _ = y.shape
         if steps == 0:
-            raise UsageError(f"{who} expects at least one step, but got {x.shape}")
+            raise UsageError(f"{who} expects at least one step, but got none")
         initial = self._initial(hx, y, has_batch)
         limits = None if lengths is None else _checked_lengths(who, lengths, steps, batch)
 

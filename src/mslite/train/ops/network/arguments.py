@@ -18,6 +18,7 @@ from mslite.ir.terms import Term
 from mslite.train.core.context import array_of
 from mslite.train.core.location import UsageError
 from mslite.train.core.tensor import Tensor, TensorLike, term
+from mslite.train.ops import _arguments
 
 Sizes = int | Sequence[int]
 
@@ -46,9 +47,8 @@ def flag(value: Any, name: str) -> bool:
 
 
 def choice(value: Any, name: str, among: Collection[str]) -> str:
-    if not isinstance(value, str) or value not in among:
-        raise UsageError(f"{name} must be one of {', '.join(map(repr, among))}, not {value!r}")
-    return value
+    _arguments.choice(value, among, name)
+    return str(value)
 
 
 def each_axis(value: Any, name: str, rank: int) -> tuple[Any, ...]:

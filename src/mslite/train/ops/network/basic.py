@@ -59,12 +59,16 @@ def padding_row(padding_idx: int, count: dims.Dim) -> int:
 def dropout(x: TensorLike, p: float = 0.5, training: bool = True) -> Tensor:
     """Zeroes each element with probability `p`, and scales the others by `1 / (1 - p)`."""
     y, p = check.floats(x, "dropout"), check.number(p, "p", 0, 1)
-    return wrap(drop(y, p, y.shape) if training else y)
+    return wrap(drop(y, p, y.shape, is_image=y.rank == 4) if training else y)
 
 
-def drop(x: Term, p: float, draws: tuple[dims.Dim, ...]) -> Term:
-    """Dropout with a mask of shape `draws`, which broadcasts."""
+def drop(x: Term, p: float, draws: tuple[dims.Dim, ...], is_image: bool = False) -> Term:
+    """Dropout with a mask of shape `draws`, which broadcasts.
+
+    An image's mask is drawn channels-last, so that the transposes around it still cancel.
+    """
     if p == 0:
         return x
-    noise = x.sizes(*draws).apply(ops.Random(dtype=DType.FLOAT32), term(next_key()))
-    return (x * (1 / (1 - p) if p < 1 else 0)).where(noise >= p, 0)
+    shape = (draws[0], *draws[2:], draws[1]) if is_image else draws
+    is_kept = x.sizes(*shape).apply(ops.Random(dtype=DType.FLOAT32), term(next_key())) >= p
+    return (x * (1 / (1 - p) if p < 1 else 0)).where(is_kept.move(3, 1) if is_image else is_kept, 0)
