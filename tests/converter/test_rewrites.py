@@ -67,6 +67,8 @@ CONV = "c = Conv<pads = [1, 1, 1, 1]>(x, w4x4x3x3)"
     integer_subtraction=("int64[n] x", "y = Sub(x, s3)", "[Sub]"),
     square=(X, "y = Pow(x, two)", "[Mul]"),
     cube=(X, "y = Pow(x, three)", "[Mul Mul]"),
+    same_choice=(X, "c = Less(x, one) y = Where(c, x, x)", ""),
+    same_choice_broadcasts=(X, "c = Less(x, one) y = Where(c, w3, w3)", "[Less Where]"),
     other_power=(X, "y = Pow(x, six)", "[Pow]"),
 )
 def test_identities(case):

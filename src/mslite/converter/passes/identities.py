@@ -51,6 +51,14 @@ def drop_empty_padding(build: Rewriter, x: Value, pads: Value) -> Value | Declin
     return Declined("it pads") if any(pads.type.known_integers() or []) else x
 
 
+@rewrite(named("y", produced_by(ops.Where, "condition", "x", "x")))
+def drop_choice_between_equals(
+    build: Rewriter, condition: Value, x: Value, y: Value
+) -> Value | Declined:
+    """where(c, x, x) == x. It is what remains of stopping a gradient for some elements."""
+    return x if x.shape == y.shape else Declined("the condition broadcasts it")
+
+
 @rewrite(produced_by(ops.Reshape, produced_by(ops.Reshape, "x"), "shape"))
 def merge_reshapes(build: Rewriter, x: Value, shape: Value) -> Value:
     return build(ops.Reshape(), x, shape)
