@@ -7,7 +7,8 @@ from support.operator_cases import CASES
 
 from mslite.ir import operators as ops
 from mslite.ir.evaluate import evaluate
-from mslite.ir.transforms.autodiff import pull_back_graph
+from mslite.ir.operator import OPERATORS
+from mslite.ir.transforms.autodiff import input_gradients, pull_back_graph
 
 each_case = pytest.mark.parametrize("name", CASES)
 static_and_dynamic = pytest.mark.parametrize("dynamic", [False, True])
@@ -28,6 +29,23 @@ def test_optimized_gradient_runs_natively(name, dynamic):
     check_natively(*backward(trace(function, arrays, dynamic), arrays))
 
 
+def test_every_operator_has_a_tested_rule_or_a_reason():
+    graphs = [(trace(function, arrays), arrays) for function, arrays in CASES.values()]
+    first = [backward(*pair) for pair in graphs]
+    met = {type(node.op) for graph, _ in graphs + first for node in graph.all_nodes()}
+    met.add(ops.MaxPoolTangent)  # A second derivative, which the next test differentiates.
+    for op in *OPERATORS.values(), ops.Region, ops.CustomGradient, ops.StopGradient:
+        has_rule = hasattr(op, "gradient") or op in input_gradients.registry
+        assert has_rule != bool(op.no_gradient), op
+        assert op in met or not has_rule, f"{op.__name__} needs an entry in operator_cases.py"
+
+
+@pytest.mark.parametrize("name", ["max pool", "two convs", "recurrent 4", "if 0", "growing state"])
+def test_third_order(name):
+    function, arrays = CASES[name]
+    check_gradients(trace(function, arrays), arrays, order=3)
+
+
 def gradients(function, *inputs):
     arrays = [np.array(x, float) for x in inputs]
     graph = trace(function, arrays)
@@ -43,6 +61,8 @@ def gradients(function, *inputs):
         (lambda x: x.like(0).at_least(x), [[-1, 0, 1]], [[0, 0, 1]]),
         (lambda x: x.clip(0, 6), [[0, 3, 6]], [[0, 1, 0]]),
         (lambda a, b: a.at_most(b), [[1, 2], [1, 3]], [[0.5, 1], [0.5, 0]]),
+        (lambda a, b: a.at_least(b), [1, 1], [0.5, 0.5]),
+        (lambda x: x.where(x > 0, np.nan), [[-1, 1]], [[0, 1]]),
         (abs, [[-2, 0, 2]], [[-1, 0, 1]]),
         (lambda x: x.reduce(ops.Reduction.MAX, 0), [[3, 1, 3]], [[0.5, 0, 0.5]]),
         (lambda x: x.apply(ops.Pow(), 2), [[-3, 0]], [[-6, 0]]),

@@ -1,5 +1,7 @@
 """Graphs from functions of terms, and their gradients checked by finite differences."""
 
+from dataclasses import replace
+
 import numpy as np
 from support.models import native_model
 
@@ -8,9 +10,10 @@ from mslite.converter.passes import PASSES
 from mslite.ir import dims
 from mslite.ir.builder import Builder
 from mslite.ir.evaluate import evaluate
-from mslite.ir.graph import Port
+from mslite.ir.graph import Graph, Port
 from mslite.ir.terms import Term
 from mslite.ir.transforms.autodiff import pull_back_graph
+from mslite.ir.transforms.inlining import inline
 from mslite.ir.transforms.markers import drop_barriers, lower_markers
 from mslite.ir.types import TensorType
 from mslite.lite import Interpreter
@@ -60,6 +63,27 @@ def check_gradients(graph, arrays, order=2):
         np.testing.assert_allclose(np.sum(dx * move) / STEP, slope, 1e-5, 1e-6, equal_nan=False)
     if order > 1:
         check_gradients(gradient, inputs, order - 1)
+
+
+def in_float64(graph):
+    """The graph with float64 for every float32, which is too coarse for finite differences."""
+    build = Builder()
+
+    def wide(dtype):
+        return DType.FLOAT64 if dtype == DType.FLOAT32 else dtype
+
+    def operand(x):
+        return build.constant(x.data, wide(x.dtype)) if x and x.data is not None else x
+
+    def emit(op, inputs):
+        changed = {name: in_float64(x) for name, x in vars(op).items() if isinstance(x, Graph)}
+        changed |= {name: wide(x) for name, x in vars(op).items() if isinstance(x, DType)}
+        return build.emit(replace(op, **changed), list(map(operand, inputs)))
+
+    inputs = [
+        build.input(p.name, replace(p.value.type, dtype=wide(p.value.dtype))) for p in graph.inputs
+    ]
+    return build.finish([Port("", operand(y)) for y in inline(build, graph, inputs, emit)])
 
 
 def optimized(graph):

@@ -1,7 +1,6 @@
 """`If` and `Loop` on a batch, whose examples can take different branches and numbers of trips."""
 
 from collections.abc import Sequence
-from itertools import zip_longest
 
 from mslite._dtypes import DType
 from mslite.errors import Error
@@ -93,7 +92,8 @@ def _of_loop(
     def apart(at: Term, current: list[Term]) -> tuple[Term, list[Term], list[Term]]:
         *old, live = current
         going, *terms = _for_some(live, op.body, operands(at, old), given)
-        kept = [y.where(live.along(0, y.rank), x) for y, x in zip_longest(terms, old, fillvalue=0)]
+        idle: list[Term | float] = [*old, *[0] * (len(terms) - count)]
+        kept = [y.where(live.along(0, y.rank), x) for y, x in zip(terms, idle, strict=True)]
         live = live & going.conform(size) & (at + 1 < limit)
         return _any(live), [*kept[:count], live], kept[count:]
 
