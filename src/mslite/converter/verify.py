@@ -60,8 +60,11 @@ def verify(original: Graph, model: Model) -> Verdict:
             cause = f"the converted model fails where its source runs: {error}"
             raise CheckError(f"{cause}; {_culprit(original, inputs)}") from None
         error_ratio = max(map(relative_error, found, expected))
-        if not all(map(_agrees, found, expected)):
-            _judge(original, inputs, found, expected)
+        if difference := first_difference(original, inputs, found, expected):
+            raise CheckError(
+                f"{difference}; {_culprit(original, inputs)}",
+                "this is a fault in mslite, so please report it; --no-verify skips the check",
+            )
         if error_ratio == np.inf:
             return Verdict(skipped="rounding alone changes an output's shape, or its finiteness")
         return Verdict(error_ratio)
@@ -140,24 +143,30 @@ def _agrees(found: Array, expected: Array, slack: float = 0) -> bool:
     return bool((_distance(found, expected) <= allowed + slack).all())
 
 
-def _judge(original: Graph, inputs: list[Array], found: list[Array], expected: list[Array]) -> None:
-    """Raise, unless rounding alone moves the reference as far: ties and cancellation do."""
+def first_difference(
+    graph: Graph, inputs: list[Array], found: list[Array], expected: list[Array]
+) -> str:
+    """How two runs of `graph` differ, beyond what rounding does to it: ties and cancellation."""
+    if all(map(_agrees, found, expected)):
+        return ""
     slacks = [0.0] * len(expected)
-    for noisy in _noisy_results(original, inputs):
-        for index, (moved, exact) in enumerate(zip(noisy, expected, strict=True)):
+    try:
+        reference = evaluate(graph, inputs)
+    except EvaluationError:
+        reference = []
+    for noisy in _noisy_results(graph, inputs) if reference else ():
+        for index, (moved, exact) in enumerate(zip(noisy, reference, strict=True)):
             spread = (
                 _distance(moved, exact).max(initial=0) if moved.shape == exact.shape else np.inf
             )
             slacks[index] = max(slacks[index], _NOISE_MARGIN * spread)
         if all(map(_agrees, found, expected, slacks)):
-            return
-    for port, y, exact, slack in zip(original.outputs, found, expected, slacks, strict=True):
-        if not _agrees(y, exact, slack):
-            raise CheckError(
-                f"output '{port.name}' changed by {relative_error(y, exact):.2g} of its largest "
-                f"value; {_culprit(original, inputs)}",
-                "this is a fault in mslite, so please report it; --no-verify skips the check",
-            )
+            return ""
+    return next(
+        f"output '{port.name}' changed by {relative_error(y, exact):.2g} of its largest value"
+        for port, y, exact, slack in zip(graph.outputs, found, expected, slacks, strict=True)
+        if not _agrees(y, exact, slack)
+    )
 
 
 class _Noisy(Operator):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -107,3 +108,10 @@ class Graph:
             yield node
             for subgraph in node.subgraphs.values():
                 yield from subgraph.all_nodes()
+
+
+def unique_name(wanted: str, taken: set[str]) -> str:
+    """`wanted`, with a number if it is taken. It is then taken too."""
+    numbered = (f"{wanted}_{number}" for number in itertools.count(1))
+    taken.add(name := next(n for n in itertools.chain([wanted], numbered) if n not in taken))
+    return name

@@ -7,6 +7,7 @@ from mslite.train.core.randomness import set_seed
 from mslite.train.core.tensor import Parameter, Tensor
 from mslite.train.fitting.callbacks import Callback, EarlyStopping
 from mslite.train.fitting.model import Model
+from mslite.train.loading import load
 from mslite.train.transforms.custom import custom_gradient, stop_gradient
 from mslite.train.transforms.grad import grad, value_and_grad
 from mslite.train.transforms.jit import jit, recompute
@@ -22,6 +23,7 @@ __all__ = [
     "data",
     "grad",
     "jit",
+    "load",
     "load_checkpoint",
     "nn",
     "ops",

@@ -1,0 +1,127 @@
+"""Tells a model's weights from its other constants, by how each is used.
+
+No format but .mir says which is which.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mslite.converter.passes.patterns import scalar_of
+from mslite.ir import operators as ops
+from mslite.ir.graph import Graph, Node, Value, Weight
+
+_VIEWS = (ops.Reshape, ops.Transpose, ops.Cast, ops.Expand)
+_LAYERS = (ops.Linear, ops.LayerNorm, ops.ConvGradient)
+# The passes merge equal constants up to this size, such as the biases of untrained layers.
+_MAX_MERGED_BYTES = 4096
+
+
+def find_weights(graph: Graph) -> Graph:
+    """The graph, where just the constants that are to be parameters are `Weight`s."""
+    uses = _Uses(graph)
+    floats = [x for x in uses.of if x.data is not None and x.dtype.is_float]
+    # Some exporters store nothing under a name, but write every weight as a node.
+    stored = [x for x in floats if isinstance(x, Weight)] or [x for x in floats if x.name]
+    if not stored:
+        return _named_after_layers(graph, uses)
+    found: dict[Value, Value] = {
+        x: Value(x.type, data=x.data) for x in uses.of if x.data is not None
+    }
+    found |= {x: uses.weight(x.name or "weight", x) for x in stored if uses.is_parameter(x)}
+    return _replaced(graph, lambda x, node, slot: found.get(x, x))
+
+
+def _named_after_layers(graph: Graph, uses: "_Uses") -> Graph:
+    """A converted model's constants have lost their names."""
+    found: dict[object, Value] = {}
+
+    def named(x: Value, node: Node | None, slot: int) -> Value:
+        if node is None or x.data is None or not (x.dtype.is_float and uses.is_parameter(x)):
+            return Value(x.type, data=x.data) if isinstance(x, Weight) else x
+        role = "bias" if isinstance(node.op, _LAYERS) and slot == 2 else "weight"
+        key = id(x.data) if x.data.nbytes > _MAX_MERGED_BYTES else (node, slot)
+        return found.setdefault(key, uses.weight(f"{node.source}.{role}", x))
+
+    return _replaced(graph, named)
+
+
+def _replaced(graph: Graph, change: Callable[[Value, Node | None, int], Value]) -> Graph:
+    def changed(node: Node) -> Node:
+        op: Any = node.op
+        inner = {name: _replaced(held, change) for name, held in node.subgraphs.items()}
+        inputs = tuple(x and change(x, node, slot) for slot, x in enumerate(node.inputs))
+        return replace(node, op=replace(op, **inner), inputs=inputs)
+
+    outputs = [replace(port, value=change(port.value, None, 0)) for port in graph.outputs]
+    return replace(graph, nodes=list(map(changed, graph.nodes)), outputs=outputs)
+
+
+class _Uses:
+    def __init__(self, graph: Graph) -> None:
+        self.of: defaultdict[Value, list[tuple[Node, int]]] = defaultdict(list)
+        for node in graph.all_nodes():
+            for slot, x in enumerate(node.inputs):
+                if x:
+                    self.of[x].append((node, slot))
+
+    def weight(self, name: str, x: Value) -> Weight:
+        trainable = not any(self._is_statistic(*use) for use in self._beyond_views(x))
+        return Weight.of(name, np.asarray(x.data), trainable)
+
+    def is_parameter(self, x: Value) -> bool:
+        """A single number is part of a formula, unless a layer has it. A mask is not finite."""
+        uses = [(node, slot) for node, slot in self._beyond_views(x) if not node.op.no_gradient]
+        if not uses or any(_scales_integers(node) for node, _ in uses):
+            return False
+        if x.type.size == 1:
+            return x.rank > 0 and any(_belongs_to_layer(node) for node, _ in uses)
+        return bool(x.type.size and np.isfinite(np.asarray(x.data)).all())
+
+    def _beyond_views(self, x: Value) -> Iterator[tuple[Node, int]]:
+        waiting = list(self.of.get(x, ()))
+        for node, slot in waiting:  # It grows meanwhile.
+            if not _passes_on(node):
+                yield node, slot
+            elif node.outputs[0].dtype.is_float:
+                waiting += self.of.get(node.outputs[0], ())
+
+    def _is_statistic(self, node: Node, slot: int) -> bool:
+        """A mean is subtracted, a deviation divides, and a variance has its root taken."""
+        if isinstance(node.op, ops.Add) and any(x.type.size == 1 for x in node.operands):
+            later = self._beyond_views(node.outputs[0])
+            return any(isinstance(user.op, ops.Sqrt | ops.Pow) for user, _ in later)
+        return isinstance(node.op, ops.Sqrt) or (
+            isinstance(node.op, ops.Sub | ops.Div) and slot == 1
+        )
+
+
+def _passes_on(node: Node) -> bool:
+    """Whether the result is still the first operand, as it is after Gemm's factors of one."""
+    is_neutral = isinstance(node.op, ops.Mul) and scalar_of(node.operands[1]) == 1
+    return isinstance(node.op, _VIEWS) or (is_neutral and not node.operands[1].name)
+
+
+def _made_by(x: Value, skips: Callable[[Node], bool] = _passes_on) -> Node | None:
+    while x.producer and skips(x.producer):
+        x = x.producer.operands[0]
+    return x.producer
+
+
+def _belongs_to_layer(node: Node) -> bool:
+    """Such as the bias of a layer with one output."""
+    makers = map(_made_by, node.operands) if isinstance(node.op, ops.Add) else [node]
+    return any(maker and isinstance(maker.op, _LAYERS) for maker in makers)
+
+
+def _scales_integers(node: Node) -> bool:
+    """The scales of quantized weights go with those integers, which cannot be trained."""
+    between = ops.Reshape | ops.Transpose | ops.Sub
+    makers = (_made_by(x, lambda maker: isinstance(maker.op, between)) for x in node.operands)
+    return isinstance(node.op, ops.Mul) and any(
+        maker and isinstance(maker.op, ops.Cast) and maker.operands[0].dtype.is_integer
+        for maker in makers
+    )
