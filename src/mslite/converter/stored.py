@@ -22,8 +22,10 @@ from mslite.ir.types import TensorType
 def import_stored(content: bytes, shapes: Shapes) -> list[Graph]:
     graphs, _ = read_model(np.frombuffer(content, np.uint8))
     check_input_names(shapes, [port.name for graph in graphs for port in graph.inputs])
-    for ports in graphs, *(g.inputs for g in graphs), *(g.outputs for g in graphs):
-        if len({port.name for port in ports}) < len(ports):
+    groups: list[Sequence[Graph | Port]] = [graphs]
+    groups += [ports for graph in graphs for ports in (graph.inputs, graph.outputs)]
+    for group in groups:
+        if len({member.name for member in group}) < len(group):
             raise damaged("two graphs, inputs or outputs have the same name")
     if not all(graph.outputs for graph in graphs):
         raise Error("the model has no outputs")

@@ -98,7 +98,8 @@ class Signature:
         return ports
 
     def _labels(self, name: str, rank: int) -> tuple[str, ...]:
-        given, labels = self._axes.get(name, {}), [""] * rank
+        given: Any = self._axes.get(name, {})
+        labels = [""] * rank
         if not isinstance(given, Mapping | list | tuple):
             raise Error(f"{given!r} are no dynamic axes of '{name}'", _AXES_EXAMPLE)
         for axis in given:

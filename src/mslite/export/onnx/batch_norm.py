@@ -22,7 +22,7 @@ class BatchNormalization(Operator):
 
     def reference(self, x: Array, scale: Array, bias: Array, mean: Array, variance: Array) -> Array:
         y = (np.moveaxis(x, 1, -1) - mean) * scale / np.sqrt(variance + self.epsilon) + bias
-        return np.moveaxis(y, -1, 1)
+        return np.asarray(np.moveaxis(y, -1, 1))
 
 
 _DEVIATION = produced_by(ops.Sqrt, produced_by(ops.Add, "variance", scalar("epsilon")))

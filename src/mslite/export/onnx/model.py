@@ -44,7 +44,7 @@ class OnnxModel:
     @property
     def fits_one_file(self) -> bool:
         stored = sum(len(name) + 128 + data.nbytes for name, data in self.constants.items())
-        return self.bare.ByteSize() + stored <= MAX_INLINE_BYTES
+        return int(self.bare.ByteSize()) + stored <= MAX_INLINE_BYTES
 
     def whole(self) -> onnx.ModelProto:
         return self._with([numpy_helper.from_array(x, name) for name, x in self.constants.items()])

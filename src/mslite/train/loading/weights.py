@@ -25,7 +25,8 @@ def find_weights(graph: Graph) -> Graph:
     uses = _Uses(graph)
     floats = [x for x in uses.of if x.data is not None and x.dtype.is_float]
     # Some exporters store nothing under a name, but write every weight as a node.
-    stored = [x for x in floats if isinstance(x, Weight)] or [x for x in floats if x.name]
+    stored: list[Value] = [x for x in floats if isinstance(x, Weight)]
+    stored = stored or [x for x in floats if x.name]
     if not stored:
         return _named_after_layers(graph, uses)
     found: dict[Value, Value] = {
