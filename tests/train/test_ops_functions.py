@@ -11,7 +11,7 @@ from support.derivatives import check_gradients
 from support.tensors import assert_same, traced_graph
 
 from mslite.ir.evaluate import evaluate
-from mslite.train import Tensor, jit, ops, vmap
+from mslite.train import Tensor, grad, jit, ops, vmap
 
 
 def sigmoid(x):
@@ -198,6 +198,24 @@ def has_floats(case):
 def test_two_derivatives_match_finite_differences(case):
     function, _, arrays = prepared(case)
     check_gradients(traced_graph(function, arrays), arrays)
+
+
+@pytest.mark.parametrize("case", list(filter(has_floats, EVERY)))
+def test_float64_gradients_run_natively_and_match_numpys_slope(case):
+    function, peer, arrays = prepared(case)
+    rng, step = np.random.default_rng(1), 1e-6
+    floats = [at for at, x in enumerate(arrays) if x.dtype.kind == "f"]
+    weights = [rng.normal(size=np.shape(y)) for y in peer(*arrays)]
+    moves = [rng.normal(size=x.shape) * step if x.dtype.kind == "f" else 0 for x in arrays]
+
+    def loss(run, operands):
+        return sum((y * w).sum() for y, w in zip(run(*operands), weights, strict=True))
+
+    gradient = grad(lambda *xs: loss(function, xs), floats)
+    dxs = gradient(*(Tensor(x, x.dtype) for x in arrays))
+    ahead, behind = (loss(peer, map(move, arrays, moves)) for move in (np.add, np.subtract))
+    slope = sum(np.sum(dx.numpy() * moves[at]) for at, dx in zip(floats, dxs, strict=True)) / step
+    np.testing.assert_allclose(slope, (ahead - behind) / (2 * step), 1e-5, 1e-6, equal_nan=False)
 
 
 def test_every_function_is_in_the_table_and_in_the_manual():

@@ -123,6 +123,16 @@ def test_infinities_and_nan():
             assert_same([getattr(ops, name)(x, x[:, None])], [getattr(np, name)(x, x[:, None])])
 
 
+def test_empty_tensors():
+    x = np.zeros((0, 3))
+    for use in (
+        lambda f, x: (x.sum(0), x.prod(0), x.max(1), x.any(), x.all(0), x.cumsum(0), x.T @ x),
+        lambda f, x: (f.sort(x, 0), f.roll(x, 1, 0), f.pad(x, 1), x[[]], x.reshape(-1, 1)),
+    ):
+        for mode in use, jit(use):
+            assert_same(mode(ops, Tensor(x)), use(np, x))
+
+
 def test_random_numbers_follow_the_seed_alone():
     def draw():
         like = ops.zeros(4000)

@@ -72,7 +72,7 @@ def size_of(n: Any, what: str = "a size", least: int = 0) -> Dim:
         return n
     if is_traced(n) and n.size == 1 and n.dtype.kind in "iu":
         return term(n).count_up().shape[0]
-    if (size := whole(n, what)) < least:
+    if not least <= (size := whole(n, what)) < 2**63:
         raise UsageError(f"{what} cannot be {size}")
     return size
 

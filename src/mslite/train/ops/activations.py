@@ -1,5 +1,6 @@
 """The non-linear functions between layers."""
 
+from mslite._dtypes import DType
 from mslite.ir import operators as ops
 from mslite.ir.terms import Term
 from mslite.train.core.tensor import Tensor, TensorLike, wrap
@@ -68,15 +69,22 @@ def mish(x: TensorLike) -> Tensor:
 def softmax(x: TensorLike, axis: int = -1) -> Tensor:
     y = floating(x)
     axis, last = axis_of(y, axis), y.rank - 1
+    if y.dtype == DType.FLOAT64:  # The kernel is for narrower floats.
+        weights = _shifted(y, axis).apply(ops.Exp())
+        return wrap(weights / weights.sum(axis))
     return wrap(y.move(axis, last).apply(ops.Softmax()).move(last, axis))
 
 
 def log_softmax(x: TensorLike, axis: int = -1) -> Tensor:
     y = floating(x)
     axis = axis_of(y, axis)
-    # The shift cancels, so no gradient need pass through it.
-    shifted = y - y.apply(ops.StopGradient()).reduce(ops.Reduction.MAX, axis)
+    shifted = _shifted(y, axis)
     return wrap(shifted - shifted.apply(ops.Exp()).sum(axis).apply(ops.Log()))
+
+
+def _shifted(x: Term, axis: int) -> Term:
+    """So that no exponential overflows. The shift cancels, and needs no gradient."""
+    return x - x.apply(ops.StopGradient()).reduce(ops.Reduction.MAX, axis)
 
 
 def _elu(x: Term, alpha: float) -> Term:

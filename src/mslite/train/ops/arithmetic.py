@@ -138,10 +138,10 @@ def round(x: TensorLike, decimals: int = 0) -> Tensor:
         return wrap(y)
     if places == 0:
         return wrap(y.apply(ops.Round()))
-    scale = 10.0 ** min(max(places, -places), 308)
+    wide, scale = y.cast(DType.FLOAT64), 10.0 ** min(max(places, -places), 308)
     if places > 0:
-        return wrap((y * scale).apply(ops.Round()) / scale)
-    return wrap(((y.cast(DType.FLOAT64) / scale).apply(ops.Round()) * scale).cast(y.dtype))
+        return wrap(((wide * scale).apply(ops.Round()) / scale).cast(y.dtype))
+    return wrap(((wide / scale).apply(ops.Round()) * scale).cast(y.dtype))
 
 
 def _either(on_numbers: ops.Pointwise, on_booleans: ops.Pointwise, *pair: TensorLike) -> Tensor:

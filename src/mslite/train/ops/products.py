@@ -10,7 +10,7 @@ from mslite.ir import operators as ops
 from mslite.ir.terms import Term
 from mslite.train.core.location import UsageError
 from mslite.train.core.tensor import Tensor, TensorLike, wrap
-from mslite.train.ops._arguments import Axes, axes_of, listed, whole
+from mslite.train.ops._arguments import Axes, axes_of, listed, size_of, whole
 from mslite.train.ops._promotion import promoted
 from mslite.train.ops.arithmetic import multiply
 
@@ -49,7 +49,7 @@ def tensordot(a: TensorLike, b: TensorLike, axes: int | Sequence[Axes] = 2) -> T
     x, y = promoted(a, b)
     pair = listed(axes)
     if len(pair) != 2:
-        count = whole(axes, "axes, unless it is a pair,")
+        count = whole(size_of(axes, "axes"), "axes")
         pair = [range(-count, 0), range(count)]
     return wrap(_contracted(x, y, axes_of(x, pair[0]), axes_of(y, pair[1])))
 
