@@ -1,6 +1,7 @@
 """Element types, as the file format, the kernels and `mslite.h` number them."""
 
 from enum import IntEnum
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -23,10 +24,11 @@ class DType(IntEnum):
     UINT64 = 12
 
     @staticmethod
+    @cache
     def of(dtype: np.dtype[Any]) -> "DType":
         return DType[dtype.name.upper()]
 
-    @property
+    @cached_property
     def numpy(self) -> np.dtype[Any]:
         return np.dtype(self.name.lower())
 

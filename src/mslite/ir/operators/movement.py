@@ -158,8 +158,9 @@ class Slice(Operator, opcode=6):
     def reference(self, x: Array, starts: Array, stops: Array, steps: Array) -> Array:
         for axis, *bounds in zip(self.axes, starts, stops, steps, strict=True):
             taken = _slice_range(x.shape[axis], *map(int, bounds))
-            x = x.take(np.array(taken, np.intp), axis)
-        return x
+            cut = slice(taken.start, None if taken.stop < 0 else taken.stop, taken.step)
+            x = x[(slice(None),) * axis + (cut if taken else slice(0),)]
+        return x.copy()
 
     def gradient(
         self, dy: Term, y: Term, x: Term, starts: Term, stops: Term, steps: Term

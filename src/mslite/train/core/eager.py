@@ -107,7 +107,8 @@ def escaped() -> UsageError:
 
 def _run(node: Node) -> list[Array]:
     op, arrays = node.op, [x and array_of(x) for x in node.inputs]
-    if isinstance(op, _VIEWS):
+    # A slice's bounds are part of its model, and a loop over batches has new ones each time.
+    if isinstance(op, (*_VIEWS, ops.Slice)):
         return apply_reference(op, arrays)
     fixed = {i for i in op.shape_operands if i < len(arrays)}
     signature = tuple(
