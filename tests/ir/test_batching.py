@@ -137,3 +137,23 @@ def test_rows_past_an_examples_last_trip_are_zeros():
         return iterate(n, [], lambda t, state: (None, state, [t + 1]))[1]
 
     assert evaluate(*on_batch(count, [2, 0, 3]))[0].tolist() == [[1, 2, 0], [0, 0, 0], [1, 2, 3]]
+
+
+def test_values_on_the_way_may_differ_in_shape():
+    def sum_of_positive(x):
+        places = (x > 0).apply(ops.NonZero(), (x > 0).cast(DType.INT64).sum(0))
+        return x.take(places).sum(0, 1).reshape()
+
+    graph, arrays = on_batch(sum_of_positive, [[1.0, -1, 2], [-1, -1, 4], [-1, -1, -1]])
+    assert evaluate(graph, arrays)[0].tolist() == [3, 4, 0]
+    check_natively(graph, arrays)
+    check_gradients(graph, arrays)
+
+
+@pytest.mark.parametrize("name", ["flatten", "gather rows", "conv", "recurrent 4", "top two"])
+def test_a_batch_without_examples(name):
+    function, arrays = CASES[name]
+    graph = trace(function, arrays)
+    empty = [np.empty((0, *x.shape), x.dtype) for x in arrays]
+    results = evaluate(batched(graph, empty, [True] * len(empty)), empty)
+    assert [y.shape for y in results] == [(0, *y.shape) for y in evaluate(graph, arrays)]

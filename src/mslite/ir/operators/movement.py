@@ -77,7 +77,11 @@ class Reshape(Operator, opcode=3):
         return dy.conform(*x.shape)
 
     def batched(self, examples: Dim, x: Term, shape: Term) -> Term:
-        return x.apply(self, shape.preceded_by(examples))
+        if None in listed_sizes(shape.value.type):
+            return x.apply(self, shape.preceded_by(examples))
+        # A batch without examples could not tell what -1 stands for.
+        each = self.infer(x.value.type.with_shape(x.shape[1:]), shape.value.type)
+        return x.conform(examples, *each.shape)
 
 
 class Transpose(Operator, opcode=4):

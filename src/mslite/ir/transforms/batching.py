@@ -1,6 +1,6 @@
 """Runs the graph of one example on a batch: one walk along the nodes, by each operator's rule."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import singledispatch
 from typing import Any
@@ -11,11 +11,12 @@ from mslite.ir.dims import Dim
 from mslite.ir.graph import Graph, Node, Value
 from mslite.ir.operator import Operator
 from mslite.ir.terms import Term, size_term
-from mslite.ir.transforms.inlining import Subgraph, from_source
+from mslite.ir.transforms.inlining import Subgraph, from_source, inline
 from mslite.ir.transforms.nesting import iterate
 from mslite.ir.transforms.variation import Flags, results_vary, varying_values
 
 Inputs = Sequence[Any]  # Values, and None for an omitted one.
+Emitter = Callable[[Builder, Inputs], Sequence[Value]]
 _SEEDS_APART = 1 << 40
 
 
@@ -32,6 +33,13 @@ def batch(
     Each result has that axis too, except that shared ones lack it where it is not `wanted`.
     """
     varying = varying_values(graph, is_batched)
+    wanted = wanted or [True] * len(graph.outputs)
+    if _shapes_vary(graph, varying):
+        stacks = _one_by_one(
+            build, lambda inner, xs: inline(inner, graph, xs), inputs, is_batched, size
+        )
+        pairs = zip(stacks, wanted, strict=True)
+        return [y if flag else Term(build, y).slice(0, 0, 1).only().value for y, flag in pairs]
     new = {
         port.value: rows_of(build, x, True, size).value if flag else x
         for port, x, flag in zip(graph.inputs, inputs, is_batched, strict=True)
@@ -48,8 +56,16 @@ def batch(
     outputs = [port.value for port in graph.outputs]
     return [
         rows_of(build, new.get(y, y), y in varying, size).value if flag else new.get(y, y)
-        for y, flag in zip(outputs, wanted or [True] * len(outputs), strict=True)
+        for y, flag in zip(outputs, wanted, strict=True)
     ]
+
+
+def _shapes_vary(graph: Graph, varying: set[Value]) -> bool:
+    """Whether a value on the way can have another shape for each example, and cannot be stacked."""
+    # One example at a time, a key would give them all the same numbers.
+    if any(isinstance(node.op, ops.Random) for node in graph.all_nodes()):
+        return False
+    return any(node.inputs[at] in varying for node in graph.nodes for at in node.op.shape_operands)
 
 
 def _lifted(build: Builder, x: Value, is_batched: bool) -> Term:
@@ -78,16 +94,16 @@ def batched_results(
         ]
         if y := op.batched(size, *terms):
             return [y.conform(size, *y.shape[1:]).value]
-    return _one_by_one(op, build, inputs, flags, size)
+    return _one_by_one(build, lambda inner, xs: inner.emit(op, xs), inputs, flags, size)
 
 
 def _one_by_one(
-    op: Operator, build: Builder, inputs: Inputs, flags: Flags, size: Dim
+    build: Builder, emit: Emitter, inputs: Inputs, flags: Flags, size: Dim
 ) -> list[Value]:
     def step(at: Term, state: list[Term]) -> tuple[None, list[Term], list[Term]]:
         pairs = zip(inputs, flags, strict=True)
         example = [Term(at.build, x).take(at).value if flag else x for x, flag in pairs]
-        return None, state, [Term(at.build, y) for y in at.build.emit(op, example)]
+        return None, state, [Term(at.build, y) for y in emit(at.build, example)]
 
     return [y.value for y in iterate(size_term(build, size), [], step)[1]]
 
@@ -109,7 +125,13 @@ def _of_random(
     if key:  # Keys that happen to be equal must still give each example its own numbers.
         keys = rows_of(build, key[0], flags[1], size)
         key = [(keys + keys.positions(size).along(0, 2) * keys.sizes(_SEEDS_APART, 0)).value]
-    return _one_by_one(op, build, [shape, *key], [flags[0], *[True] * len(key)], size)
+    return _one_by_one(
+        build,
+        lambda inner, xs: inner.emit(op, xs),
+        [shape, *key],
+        [flags[0], *[True] * len(key)],
+        size,
+    )
 
 
 @batched_results.register
