@@ -135,6 +135,16 @@ def test_schedules_follow_pytorch(torch, schedule, make_peer):
     assert_agree(ours, theirs)
 
 
+def test_a_frozen_weight_is_left_alone():
+    frozen, free = Parameter(1.0), Parameter(1.0)
+    optimizer = nn.SGD([frozen, free], 0.25)
+    update = jit(lambda: optimizer([1.0, 1.0]))
+    update()
+    frozen.requires_grad = False
+    update()
+    assert (float(frozen), float(free)) == (0.75, 0.5)
+
+
 def test_a_cosine_stays_at_its_end():
     assert float(nn.CosineDecay(1, 10, final=0.25)(17)) == 0.25
 

@@ -94,15 +94,16 @@ class Stepper:
         self._whole, self._gradients = jit(self._update), jit(self._differentiate)
         self._check = jit(self._sum_of_weights)
         self._state: list[Parameter] = []
-        self._untrained: list[Parameter] = []
+        self._reachable: list[Parameter] = []
 
     def prepare(self) -> None:
         """Find what a step can change. The weights and the random state become rank 0's."""
-        trained = set(map(id, self.optimizer.parameters))
         held = (x for cell in self.objective.cells() for x in cell.parameters_dict().values())
-        self._untrained = [randomness.state, *(x for x in held if id(x) not in trained)]
-        self._state = [*self._untrained, *self.optimizer._local_state()]
-        follow_first([*self._untrained, *self.optimizer.parameters])
+        self._reachable = [randomness.state, *held]
+        self._state = [*self._reachable, *self.optimizer._local_state()]
+        follow_first(
+            list({id(x): x for x in (*self._reachable, *self.optimizer.parameters)}.values())
+        )
 
     def step(self, batch: Batch | None, where: str) -> Array:
         """The tally of all ranks. A rank whose data has run out takes part without a batch."""
@@ -122,7 +123,7 @@ class Stepper:
         return loss, outputs, self._sum_of_weights()
 
     def _step_together(self, batch: Batch | None) -> tuple[Array, Tensor]:
-        ranks, before = world(), [x._value for x in self._untrained]
+        ranks, before = world(), [x._value for x in self._reachable]
         batch = batch if self.objective.count(batch) else None  # Its mean would be 0 / 0.
         if batch:
             _draw_as_own_rank()
@@ -132,9 +133,9 @@ class Stepper:
             results, gradients = (), [np.zeros(x.shape, x.dtype) for x in self.optimizer.parameters]
         is_sum, count = self.objective.is_sum, self.objective.count(batch)
         gradients = weighted_means(gradients, 1 if is_sum else count, is_sum)
-        pairs = zip(self._untrained, before, strict=True)
+        pairs = zip(self._reachable, before, strict=True)
         changed = ranks.sum(np.array([x._value is not old for x, old in pairs], np.int64))
-        copy_from(0, [x for x, n in zip(self._untrained, changed, strict=True) if n])
+        copy_from(0, [x for x, n in zip(self._reachable, changed, strict=True) if n])
         self.optimizer([wrap(Computed.of(x)) for x in gradients])
         return ranks.sum(self.objective.tally(batch, *results)), self._check()
 

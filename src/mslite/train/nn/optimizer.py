@@ -11,6 +11,7 @@ from mslite._dtypes import DType
 from mslite.errors import quoted
 from mslite.ir import operators as ops
 from mslite.ir.terms import Term, total
+from mslite.train.core.context import current
 from mslite.train.core.location import UsageError
 from mslite.train.core.tensor import Parameter, Tensor, TensorLike, as_tensor, term, wrap
 from mslite.train.nn.schedules import Schedule, rate_at, require_count, require_number
@@ -108,6 +109,8 @@ class Optimizer(ABC):
             if x.shape != weight.shape:
                 shapes = f"has shape {x.shape}, and its parameter {weight.shape}"
                 raise UsageError(f"gradient {index} {shapes}", remedy)
+        if self._owner_count > 1:
+            world().meet()
         self._compiled(tensors)
         if self._owner_count > 1:
             for owner in range(self._owner_count):
@@ -138,6 +141,7 @@ class Optimizer(ABC):
         gradients = {
             m: _widened(term(x).cast(term(m.weight).dtype))
             for m, x in zip(self._members, tensors, strict=True)
+            if _is_trained(m.weight)
         }
         is_due = (term(self._calls) % self._accumulate).equals(0) if self._accumulate > 1 else None
         for member, g in gradients.items():
@@ -151,7 +155,7 @@ class Optimizer(ABC):
             new = new.cast(old.dtype)
             target.assign(wrap(new.where(is_due, old) if is_due else new))
 
-        for member in self._owned:
+        for member in filter(gradients.__contains__, self._owned):
             w, group = _widened(term(member.weight)), member.group
             state = {name: term(x) for name, x in member.state.items()}
             rate, step = rates[group].cast(w.dtype), done.cast(w.dtype) + 1
@@ -164,7 +168,7 @@ class Optimizer(ABC):
     def _clipped(self, gradients: dict[Member, Term]) -> dict[Member, Term]:
         if limit := self._clip_value:
             gradients = {member: g.clip(-limit, limit) for member, g in gradients.items()}
-        if limit := self._clip_norm:
+        if gradients and (limit := self._clip_norm):
             norm = total(sum_of(g * g) for g in gradients.values()).apply(ops.Sqrt())
             scale = (limit / (norm + 1e-6)).at_most(1)
             gradients = {member: g * scale.cast(g.dtype) for member, g in gradients.items()}
@@ -184,6 +188,11 @@ class Optimizer(ABC):
 def sum_of(x: Term) -> Term:
     """All elements added, as a float32 scalar."""
     return _widened(x).reshape(x.size).sum(0).reshape().cast(DType.FLOAT32)
+
+
+def _is_trained(weight: Parameter) -> bool:
+    current().guard((id(weight), "requires_grad"), lambda: weight.requires_grad)
+    return weight.requires_grad
 
 
 def _widened(x: Term) -> Term:

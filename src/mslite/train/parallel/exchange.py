@@ -82,5 +82,6 @@ def require_same(description: str, what: str) -> None:
     if is_true_anywhere(world().share_text(description) != description):
         raise UsageError(
             f"the ranks have different {what}",
-            "build the same on every rank, and seed whatever is random in that",
+            "build the same on every rank, and seed whatever is random in that; "
+            "MSLITE_MPI=0 lets each process train alone",
         )

@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -131,7 +132,8 @@ class _Launch(World):
 
 @cache
 def world() -> World:
-    if not any(name in os.environ for name in _LAUNCH_VARIABLES):
+    is_launched = any(name in os.environ for name in _LAUNCH_VARIABLES)
+    if not is_launched or os.environ.get("MSLITE_MPI") == "0":
         return World()
     announced = int(os.environ.get("PMI_SIZE") or os.environ.get("OMPI_COMM_WORLD_SIZE") or 0)
     if announced == 1:
@@ -141,7 +143,7 @@ def world() -> World:
     except (ImportError, RuntimeError) as error:
         raise Error(
             f"this is an MPI launch, but mpi4py does not load: {error}",
-            "pip install 'mslite[distributed]' mpich",
+            "pip install 'mslite[distributed]' mpich, or set MSLITE_MPI=0 to train alone",
         ) from None
     if MPI.COMM_WORLD.size < announced:
         raise Error(
@@ -149,3 +151,12 @@ def world() -> World:
             "use the mpiexec of the MPI library that mpi4py loads",
         )
     return _Launch(MPI) if MPI.COMM_WORLD.size > 1 else World()
+
+
+@atexit.register
+def _report_early_crash() -> None:
+    """The other ranks would wait for ever for one that failed before it joined them."""
+    if hasattr(sys, "last_value") and not world.cache_info().misses:
+        with suppress(Error):
+            if isinstance(joined := world(), _Launch):
+                joined._leave()
