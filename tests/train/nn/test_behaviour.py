@@ -16,7 +16,11 @@ LENGTHS = np.array([2, 4])
         (lambda: nn.ConvTranspose2d(2, 3, (1, 3), 2, "same"), {}, (2, 2, 3, 4)),
         (lambda: nn.AvgPool2d(3, 2, "same"), {}, (2, 2, 5, 6)),
         (lambda: nn.Dropout(0.4), {}, (2, 3, 4, 5)),
-        (lambda: nn.LSTM(3, 4, 2, dropout=0.3, bidirectional=True), {"lengths": LENGTHS}, (4, 2, 3)),
+        (
+            lambda: nn.LSTM(3, 4, 2, dropout=0.3, bidirectional=True),
+            {"lengths": LENGTHS},
+            (4, 2, 3),
+        ),
         (lambda: nn.GRU(3, 4), {"lengths": LENGTHS}, (4, 2, 3)),
         (
             lambda: nn.TransformerEncoderLayer(4, 2, 6, 0.2, "gelu", batch_first=True),

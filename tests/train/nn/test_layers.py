@@ -43,6 +43,8 @@ CASES = [
     ("AdaptiveAvgPool2d", ((3, 2),), {}, IMAGES),
     ("AdaptiveAvgPool2d", ((None, 8),), {}, IMAGES),
     ("Upsample", (), {"scale_factor": 2}, IMAGES),
+    ("Upsample", (), {"scale_factor": (1, 3, 2)}, (1, 2, 3, 2, 3)),
+    ("Upsample", (), {"scale_factor": (0.6, 2.5)}, IMAGES),
     ("Upsample", (13,), {}, LINES),
     ("Upsample", (), {"scale_factor": 1.5, "mode": "linear"}, LINES),
     ("Upsample", (), {"scale_factor": 1.5, "mode": "bilinear", "align_corners": True}, IMAGES),

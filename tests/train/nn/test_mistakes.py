@@ -88,7 +88,10 @@ def test_a_length_past_the_steps_is_refused():
         (lambda: nn.Dense(0, 2), "in_features must be a whole number of at least 1, not 0"),
         (lambda: nn.Dense(4, 2.0), "out_features"),
         (lambda: nn.Dense(4, 2, "normal"), "has_bias must be True or False"),
-        (lambda: nn.Dense(4, 2, weight_init="ones"), "Dense(in_features, out_features, has_bias=True)"),
+        (
+            lambda: nn.Dense(4, 2, weight_init="ones"),
+            "Dense(in_features, out_features, has_bias=True)",
+        ),
         (lambda: nn.Dense(1 << 20, 1 << 20), "past the limit"),
         (lambda: nn.Conv2d(3, 4, 3, groups=2), "in_channels (3) must be a multiple of groups (2)"),
         (lambda: nn.Conv2d(3, 4, (3, 3, 3)), "one for each of 2 axes"),

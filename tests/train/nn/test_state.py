@@ -27,7 +27,10 @@ def test_a_state_goes_to_pytorch_and_back():
     [
         (lambda state: state.pop("1.bias"), "lacks '1.bias'"),
         (lambda state: state.update(extra=1), "has the unexpected 'extra'"),
-        (lambda state: state.update({"1.bias": np.zeros(5)}), r"'1.bias' has shape \(5,\).* \(4,\)"),
+        (
+            lambda state: state.update({"1.bias": np.zeros(5)}),
+            r"'1.bias' has shape \(5,\).* \(4,\)",
+        ),
         (lambda state: state.update({"1.bias": "text"}), "'1.bias' is <U4"),
         (lambda state: state.update({"1.bias": [[1], []]}), "'1.bias' in the state is no array"),
     ],

@@ -62,6 +62,8 @@ class Resizing:
         images = Images.of(wrap(given), "interpolate", rank)
         if self.size is None:
             factors = check.each_axis(self.scale_factor, "scale_factor", rank)
+            if self.mode == "nearest" and all(factor % 1 == 0 for factor in factors):
+                return images.restore(_repeated(images.pixels, list(map(int, factors))))
             stretches = [
                 _scaled(given, *pair) for pair in zip(images.spatial, factors, strict=True)
             ]
@@ -74,6 +76,15 @@ class Resizing:
         )
         y = resize(given.build, images.pixels.value, dict(enumerate(stretches, 1)), how)
         return images.restore(Term(given.build, y))
+
+
+def _repeated(x: Term, times: Sequence[int]) -> Term:
+    """One copy, whose gradient is a sum. Gathers would take a pass for each axis, and scatters."""
+    batch, *spatial, channels = x.shape
+    pairs = list(zip(spatial, times, strict=True))
+    y = x.reshape(batch, *(n for size in spatial for n in (size, 1)), channels)
+    y = y.expand(batch, *(n for pair in pairs for n in pair), channels)
+    return y.reshape(batch, *(size * n for size, n in pairs), channels)
 
 
 def _scaled(x: Term, size: Dim, factor: float) -> Stretch:
