@@ -68,7 +68,9 @@ def test_a_label_out_of_range_is_refused(loss, label):
     with pytest.raises(Error, match=f"labels from 0 to 3, for 4 classes, but one is {label}"):
         loss(LOGITS, labels)
     for run in jit(loss), jit(grad(loss)):
-        with pytest.raises(Error, match="labels from 0 to 3, for 4 classes"):
+        with pytest.raises(
+            Error, match=r"^in '\w+': \w+ expects labels from 0 to 3, for 4 classes\n"
+        ):
             run(LOGITS, labels)
 
 

@@ -1,5 +1,6 @@
 """A graph, optimized as a converted model is, and run by the same native runtime."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Integral
@@ -13,6 +14,9 @@ from mslite.ir.types import Array
 from mslite.lite import Interpreter, Model
 from mslite.lite._interpreter import _MAX_DEFAULT_THREADS
 from mslite.train.core.location import UsageError
+
+# A guard fails by an index, and carries its reason in its name. Only the reason helps.
+_GUARD = re.compile(r"Gather '(.*?) \((.*)\)': an index is out of range.*")
 
 _threads: int | None = None
 _share: int | None = None
@@ -61,5 +65,5 @@ class Program:
             return list(interpreter.run(dict(zip(self._names, arrays, strict=False))).values())
         except Error as error:
             # The runtime's remedy lists the model's inputs, which here are only numbers.
-            cause = str(error).partition("\nTo fix:")[0]
+            cause = _GUARD.sub(r"in '\1': \2", str(error).partition("\nTo fix:")[0])
             raise UsageError(cause.replace(" '':", ":", 1)) from None
