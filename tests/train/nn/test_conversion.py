@@ -31,7 +31,8 @@ def names(nodes):
 
 def test_batch_norm_and_activations_join_their_convolutions(tmp_path):
     net = nn.SequentialCell(
-        nn.Conv2d(3, 8, 3, 2, "same", has_bias=False), nn.BatchNorm2d(8), nn.ReLU(), nn.MaxPool2d(2),
+        nn.Conv2d(3, 8, 3, 2, "same", has_bias=False), nn.BatchNorm2d(8), nn.ReLU(),
+        nn.MaxPool2d(2),
         nn.Conv2d(8, 8, 3, padding=1, groups=8), nn.BatchNorm2d(8), nn.Hardswish(), nn.Dropout(),
         nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Dense(8, 4), nn.BatchNorm1d(4), nn.GELU(),
     )  # fmt: skip
