@@ -94,23 +94,18 @@ class Trace(Context):
         if key not in self.guards:
             self.guards[key] = read, read()
 
+    def origin(self, atom: Atom) -> tuple[Value, int]:
+        """A size of an enclosing trace comes in with the tensor that it is a size of."""
+        if atom not in self._origins and self._outer:
+            self.read(wrap(self._outer.origin(atom)[0], self._outer))
+        return super().origin(atom)
+
     def _is_within(self, owner: Context | None) -> bool:
         return self is owner or (self._outer is not None and self._outer._is_within(owner))
 
     def _append(self, node: Node) -> None:
         super()._append(node)
         self.nodes.append(node)
-
-    def _measure_atom(self, atom: Atom) -> Value:
-        if atom.kind == "unknown":
-            self._origin_of(atom)
-        return super()._measure_atom(atom)
-
-    def _origin_of(self, atom: Atom) -> Value:
-        """A size of an enclosing trace comes in with the tensor that it is a size of."""
-        if atom not in self._origins and self._outer:
-            self.read(wrap(self._outer._origin_of(atom), self._outer))
-        return self._origins[atom][0]
 
 
 def trace(function: Callable[..., Any], types: Sequence[TensorType]) -> Traced:
