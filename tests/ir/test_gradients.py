@@ -34,7 +34,7 @@ def test_every_operator_has_a_tested_rule_or_a_reason():
     first = [backward(*pair) for pair in graphs]
     met = {type(node.op) for graph, _ in graphs + first for node in graph.all_nodes()}
     met.add(ops.MaxPoolTangent)  # A second derivative, which the next test differentiates.
-    for op in *OPERATORS.values(), ops.Region, ops.CustomGradient, ops.StopGradient:
+    for op in *OPERATORS.values(), ops.Region, ops.CustomGradient, ops.Extremum, ops.StopGradient:
         has_rule = hasattr(op, "gradient") or op in input_gradients.registry
         assert has_rule != bool(op.no_gradient), op
         assert op in met or not has_rule, f"{op.__name__} needs an entry in operator_cases.py"
@@ -63,6 +63,8 @@ def gradients(function, *inputs):
         (lambda a, b: a.at_most(b), [[1, 2], [1, 3]], [[0.5, 1], [0.5, 0]]),
         (lambda a, b: a.at_least(b), [1, 1], [0.5, 0.5]),
         (lambda x: x.where(x > 0, np.nan), [[-1, 1]], [[0, 1]]),
+        (lambda x: x.apply(ops.Extremum(largest=True, of_tie=1), 0), [[-1, 0, 1]], [[0, 1, 1]]),
+        (lambda x: x.apply(ops.Extremum(largest=False, of_tie=0.5), 0), [[-1, 0]], [[1, 0.5]]),
         (abs, [[-2, 0, 2]], [[-1, 0, 1]]),
         (lambda x: x.reduce(ops.Reduction.MAX, 0), [[3, 1, 3]], [[0.5, 0, 0.5]]),
         (lambda x: x.apply(ops.Pow(), 2), [[-3, 0]], [[-6, 0]]),

@@ -44,6 +44,8 @@ case("used twice", lambda x: (x * x, x, x), (3,))
 case("unused", lambda a, b: a * 2, (3,), (2, 2))
 case("empty", ops.Mul(), (0, 3), (1, 3))
 case("clip", lambda x: x.clip(-0.5, 0.5), (4, 3))
+for largest in False, True:
+    case(f"extremum {largest}", ops.Extremum(largest=largest, of_tie=1), (2, 3), (3,))
 case("where", lambda a, b: a.where(a < b, b * b), (2, 3), (3,))
 case("cast", lambda x, n: x.apply(ops.Cast(to=x.dtype)) * n.cast(x.dtype), (3,), [1, 2, 3])
 case(

@@ -6,7 +6,11 @@ from mslite.ir.operator import Operator
 
 MIR_VERSION = 2
 # Only a .mir holds these markers, so the runtime's tables do not list them.
-MARKER_OPCODES: dict[type[Operator], int] = {ops.StopGradient: 1000, ops.CustomGradient: 1001}
+MARKER_OPCODES: dict[type[Operator], int] = {
+    ops.StopGradient: 1000,
+    ops.CustomGradient: 1001,
+    ops.Extremum: 1002,
+}
 
 _FIRST_OPCODES = frozenset([*range(1, 28), 30, 35, 36, 37, 40, *range(100, 139)])
 _ADDED_ATTRIBUTES: dict[tuple[type[Operator], str], int] = {(ops.MatMul, "transpose_a"): 2}

@@ -10,6 +10,7 @@ from mslite.ir.dims import Dim
 from mslite.ir.evaluate import evaluate
 from mslite.ir.graph import Graph
 from mslite.ir.operator import Operator
+from mslite.ir.operators.pointwise import Broadcasting, Max, Min
 from mslite.ir.types import Array, TensorType, require
 
 if TYPE_CHECKING:
@@ -45,6 +46,30 @@ class Barrier(Unchanged):
 
     def gradient(self, dy: Term, y: Term, x: Term) -> Gradients:
         return dy
+
+
+class Extremum(Broadcasting):
+    """`Max` or `Min`, whose gradient gives `a` the share `of_tie` where `a` equals `b`."""
+
+    largest: bool
+    of_tie: float
+
+    @property
+    def plain(self) -> Max | Min:
+        return Max() if self.largest else Min()
+
+    def infer(self, a: TensorType, b: TensorType) -> TensorType:
+        return self.plain.infer(a, b)
+
+    def reference(self, a: Array, b: Array) -> Array:
+        return self.plain.reference(a, b)
+
+    def gradient(self, dy: Term, y: Term, a: Term, b: Term) -> Gradients:
+        wins, loses = (a > b, a < b) if self.largest else (a < b, a > b)
+        return (
+            dy.where(wins, (dy * self.of_tie).unless(loses)),
+            dy.where(loses, (dy * (1 - self.of_tie)).unless(wins)),
+        )
 
 
 class CustomGradient(Operator):

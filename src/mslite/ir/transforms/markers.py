@@ -28,6 +28,8 @@ def drop_barriers(graph: Graph) -> Graph:
 def _lower(build: Builder, op: Operator, inputs: Sequence[Any]) -> Sequence[Value]:
     if isinstance(op, ops.Identity | ops.StopGradient):
         return inputs
+    if isinstance(op, ops.Extremum):
+        return build.emit(op.plain, inputs)
     if isinstance(op, ops.CustomGradient):
         return inputs[: op.results]
     if isinstance(op, ops.Region):

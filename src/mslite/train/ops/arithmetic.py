@@ -79,16 +79,20 @@ def power(a: TensorLike, b: TensorLike) -> Tensor:
 
 
 def maximum(a: TensorLike, b: TensorLike) -> Tensor:
-    return _either(ops.Max(), ops.Or(), a, b)
+    return _either(ops.Extremum(largest=True, of_tie=0.5), ops.Or(), a, b)
 
 
 def minimum(a: TensorLike, b: TensorLike) -> Tensor:
-    return _either(ops.Min(), ops.And(), a, b)
+    return _either(ops.Extremum(largest=False, of_tie=0.5), ops.And(), a, b)
 
 
 def clip(x: TensorLike, min: "TensorLike | None" = None, max: "TensorLike | None" = None) -> Tensor:
-    raised = x if min is None else maximum(x, min)
-    return wrap(term(raised)) if max is None else minimum(raised, max)
+    """At a bound the gradient goes to `x`, which could otherwise never leave it."""
+    if min is not None:
+        x = _either(ops.Extremum(largest=True, of_tie=1), ops.Or(), x, min)
+    if max is not None:
+        x = _either(ops.Extremum(largest=False, of_tie=1), ops.And(), x, max)
+    return wrap(term(x))
 
 
 def negative(x: TensorLike) -> Tensor:
@@ -144,7 +148,7 @@ def round(x: TensorLike, decimals: int = 0) -> Tensor:
     return wrap(((wide / scale).apply(ops.Round()) * scale).cast(y.dtype))
 
 
-def _either(on_numbers: ops.Pointwise, on_booleans: ops.Pointwise, *pair: TensorLike) -> Tensor:
+def _either(on_numbers: ops.Broadcasting, on_booleans: ops.Pointwise, *pair: TensorLike) -> Tensor:
     x, y = promoted(*pair)
     return wrap(x.apply(on_booleans if x.dtype == DType.BOOL else on_numbers, y))
 
