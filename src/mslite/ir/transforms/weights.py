@@ -39,7 +39,7 @@ def _taking(graph: Graph, weights: list[Value]) -> Graph:
     for node in graph.nodes:
         op: Any = node.op
         inputs = list(node.inputs)
-        if isinstance(op, ops.If | ops.Loop):
+        if isinstance(node.op, ops.If | ops.Loop):
             inside = {x for inner in node.subgraphs.values() for x in constants_of(inner)}
             inputs += (needed := [x for x in weights if x in inside])
             op = replace(op, **{k: _taking(inner, needed) for k, inner in node.subgraphs.items()})
