@@ -1,9 +1,11 @@
-"""Reads a function's source, so that control flow that depends on tensors can join a graph."""
+"""Reads a function's source, so that control flow that depends on tensors can join a graph.
 
-from collections.abc import Callable
-from typing import Any
+Before it runs: `source` finds its syntax tree, `statements` and `expressions` rewrite that into
+calls of `runtime`, and `functions` compiles it. While it runs: `frame` and `loops` follow its
+control flow, `merging` and `subgraphs` make the nodes, `effects` refuses what a graph cannot do,
+and `guards` notes what would make the graph stale.
+"""
 
+from mslite.train.capture.functions import captured
 
-def captured(function: Callable[..., Any]) -> Callable[..., Any]:
-    """What to call in place of `function` now: while tracing, its rewritten form."""
-    return function
+__all__ = ["captured"]

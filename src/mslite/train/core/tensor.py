@@ -29,6 +29,8 @@ class Tensor(TensorMethods):
     _value: Value
     _owner: Context | None
     """The trace that made it."""
+    _adapts = False
+    """Whether it stands for a Python number, and so takes the type of a tensor beside it."""
 
     def __init__(self, data: TensorLike, dtype: DTypeLike | None = None) -> None:
         context = current()
@@ -41,6 +43,8 @@ class Tensor(TensorMethods):
             data = stack(data)  # type: ignore[arg-type]
         if isinstance(data, Tensor):
             x = term(data)
+            if dtype is None and data._adapts and x.dtype.is_float:
+                dtype = np.float32
             self._value = (x if dtype is None else x.cast(element_type(dtype))).value
         else:
             array = as_array(data, dtype)

@@ -65,6 +65,9 @@ class Trace(Context):
         outer = current()
         self._outer = outer if isinstance(outer, Trace) else None
         self.guards: Guards = self._outer.guards if self._outer else {}
+        self.notes: dict[type, Any] = self._outer.notes if self._outer else {}
+        """What `capture` remembers until the outermost trace ends."""
+        self.arguments: list[Tensor] = []
         self.nodes: list[Node] = []
         # By id, because == on tensors compares their elements.
         self.free: dict[int, tuple[Tensor, Value]] = {}
@@ -74,7 +77,7 @@ class Trace(Context):
         if tensor._owner is self:
             return tensor._value
         if id(tensor) not in self.free:
-            if array_of(tensor._value) is None and not self._is_within(tensor._owner):
+            if array_of(tensor._value) is None and not self.is_within(tensor._owner):
                 raise escaped()
             value = self.input("", tensor._value.type.with_shape(tensor._value.shape))
             self.free[id(tensor)], self.held[id(tensor)] = (tensor, value), value
@@ -100,8 +103,14 @@ class Trace(Context):
             self.read(wrap(self._outer.origin(atom)[0], self._outer))
         return super().origin(atom)
 
-    def _is_within(self, owner: Context | None) -> bool:
-        return self is owner or (self._outer is not None and self._outer._is_within(owner))
+    def is_within(self, owner: Context | None) -> bool:
+        return self is owner or (self._outer is not None and self._outer.is_within(owner))
+
+    def has_read(self, tensor: Tensor) -> bool:
+        return id(tensor) in self.free or (self._outer is not None and self._outer.has_read(tensor))
+
+    def can_measure(self, atom: Atom) -> bool:
+        return atom in self._origins or (self._outer is not None and self._outer.can_measure(atom))
 
     def _append(self, node: Node) -> None:
         super()._append(node)
@@ -113,7 +122,7 @@ def trace(function: Callable[..., Any], types: Sequence[TensorType]) -> Traced:
     context = Trace()
     inputs = [context.input("", of.with_shape(of.shape)) for of in types]
     with entered(context):
-        arguments = list(map(wrap, inputs))
+        arguments = context.arguments = list(map(wrap, inputs))
         results, structure = flatten(function(*arguments))
         outputs = list(map(context.read, results))
     written = [x for key, (x, first) in context.free.items() if context.held[key] is not first]

@@ -72,7 +72,7 @@ def _had_doubles(x: Any, array: Any) -> bool:
 
 def _kind(x: Any) -> Any:
     if isinstance(x, Tensor):
-        return x._value.dtype
+        return type(x.dtype.type().item()) if x._adapts else x._value.dtype
     if isinstance(x, np.ndarray):
         return DType.FLOAT32 if x.dtype == np.float64 else DType.of(x.dtype)
     return bool if isinstance(x, bool) else float if isinstance(x, float) else int
