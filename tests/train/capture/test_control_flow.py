@@ -1,5 +1,7 @@
 """Each program gives the same values and gradients in every mode, on every path through it."""
 
+# ruff: noqa: RET503
+
 import functools
 import itertools
 from collections import namedtuple

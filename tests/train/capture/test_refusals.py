@@ -1,5 +1,7 @@
 """What a graph cannot do is refused, at the line that is marked `here`, and changes nothing."""
 
+# ruff: noqa: RET503
+
 import inspect
 import random
 from types import SimpleNamespace

@@ -1,4 +1,4 @@
-"""A compiled function follows the Python values that it reads, and compiles no more than it must."""
+"""A compiled function follows the Python values that it reads, and seldom compiles again."""
 
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -55,13 +55,13 @@ def test_globals_and_closures_of_callees(monkeypatch):
     def helper(x):
         return x * SCALE + shift if x[0] > 0 else x
 
-    shift, compiled = 0, jit(lambda x: helper(x))
+    shift, chosen, compiled = 0, helper, jit(lambda x: chosen(x))
     assert compiled(X).tolist() == [2, 4]
     monkeypatch.setitem(globals(), "SCALE", 3.0)
     assert compiled(X).tolist() == [3, 6]
     shift = 1
     assert compiled(X).tolist() == [4, 7]
-    helper = abs
+    chosen = abs
     assert compiled(X).tolist() == [1, 2]
 
 

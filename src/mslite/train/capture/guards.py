@@ -99,7 +99,7 @@ def watch_contents(x: Any, depth: int = 0) -> None:
 
     expected = effects.ledger().earlier.get(key, effects.items_of(x))
     if not isinstance(x, tuple):
-        context.guard(key, holds)
+        context.guards[key] = holds, True
     for item in effects.items_of(x):
         watch_contents(item, depth + 1)
 
