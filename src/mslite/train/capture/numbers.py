@@ -77,6 +77,8 @@ def converted(x: Any, kind: type) -> Any:
     """`bool(x)`, `int(x)` or `float(x)`."""
     if not is_traced(x):
         return kind(x)
+    if isinstance(x, Symbolic) and kind is int:
+        return x
     if isinstance(x, Tensor):
         if x.size != 1:
             raise UsageError(

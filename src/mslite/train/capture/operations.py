@@ -75,7 +75,8 @@ def _compare(name: str, a: Any, b: Any) -> Any:
         return (a is b) == (name == "Is")
     if name in ("In", "NotIn"):
         return _contains(b, a) if name == "In" else negate(_contains(b, a))
-    if name in ("Eq", "NotEq") and type(a) is type(b) is tuple and any(map(is_traced, a + b)):
+    are_sequences = type(a) is type(b) and type(a) in (tuple, list)
+    if name in ("Eq", "NotEq") and are_sequences and any(map(is_traced, a + b)):
         equal: Any = len(a) == len(b)
         for x, y in zip(a, b, strict=False):
             equal = equal & truth(x is y or _compare("Eq", x, y)) if equal is not False else False
