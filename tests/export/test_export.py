@@ -162,8 +162,8 @@ BATCH = {"dynamic_axes": {"x": {0: "batch"}}}
     [
         (lambda x: x.reshape(2, 2, 3), BATCH, r"'batch'.*fixes it at 4.*test_export\.py:\d+"),
         (lambda x: x + normal(4, 3), BATCH, "'batch'.*fixes it at 4"),
-        (lambda x: x * int(x.shape[0]), BATCH, r"dynamic.*\nAt .*test_export\.py"),
-        (lambda x: x * (2 if x.shape[0] == 4 else 3), BATCH, "answers the examples differently"),
+        (lambda x: x * [1, 2, 3, 4, 5][x.shape[0]], BATCH, r"dynamic.*\nAt .*test_export\.py"),
+        (lambda x: x * {4: 2}.get(x.shape[0], 3), BATCH, "answers the examples differently"),
         (lambda x: x, {"dynamic_axes": {"y": [0]}}, "'y', which is no input or output"),
         (lambda x: x, {"dynamic_axes": {"x": [2]}}, "has no axis 2"),
         (lambda x: x, {"dynamic_axes": {"x": {0: "n", 1: "n"}}}, "sizes 4 and 3"),
