@@ -126,6 +126,20 @@ def test_callbacks_see_every_event_and_modes_come_back():
     assert [cell.training for cell in model.network] == [True, False, False, False]
 
 
+def test_without_jit_the_network_sees_its_values():
+    class Spy(nn.Cell):
+        def construct(self, x):
+            seen.append(x.numpy())
+            return x
+
+    jitted, seen, parts = classifier(), [], classifier()
+    net = nn.SequentialCell(Spy(), parts.network)
+    eager = Model(net, nn.CrossEntropyLoss(), parts.optimizer, jit=False)
+    found, expected = (m.fit((X, Y), batch_size=7, shuffle=False) for m in (eager, jitted))
+    assert found["loss"] == pytest.approx(expected["loss"], rel=1e-5)
+    np.testing.assert_array_equal(np.concatenate(seen), X)
+
+
 def test_calls_of_fit_continue_each_other():
     once, twice = classifier(), classifier()
     whole = once.fit((X, Y), epochs=2, batch_size=7)["loss"]

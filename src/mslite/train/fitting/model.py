@@ -24,13 +24,13 @@ from mslite.train.nn.cell import Cell
 from mslite.train.nn.optimizer import Optimizer
 from mslite.train.nn.schedules import require_count
 from mslite.train.parallel.world import world
-from mslite.train.transforms.jit import jit
 
 
 class Model:
     """Trains `network` to lower `loss(network(*inputs), labels)`.
 
-    Without a loss, the network takes the whole batch and returns the loss itself.
+    Without a loss, the network takes the whole batch and returns the loss itself. Without
+    `jit`, it runs line by line, for a debugger.
     """
 
     def __init__(
@@ -39,6 +39,8 @@ class Model:
         loss: Loss | None = None,
         optimizer: Optimizer | None = None,
         metrics: Metrics | None = None,
+        *,
+        jit: bool = True,
     ) -> None:
         if not isinstance(network, Cell):
             raise UsageError(f"a model needs an instance of nn.Cell, not {network!r}")
@@ -47,13 +49,13 @@ class Model:
         if not isinstance(optimizer, Optimizer | None):
             remedy = "pass one such as nn.Adam(network.trainable_params())"
             raise UsageError(f"{optimizer!r} is no optimizer", remedy)
-        self._objective = Objective(network, loss, named_metrics(metrics, loss))
+        self._objective = Objective(network, loss, named_metrics(metrics, loss), jit)
         if optimizer and set(map(id, optimizer.parameters)).isdisjoint(
             id(x) for cell in self._objective.cells() for x in cell.parameters_dict().values()
         ):
             raise UsageError("the optimizer holds the parameters of another network")
         self._stepper = optimizer and Stepper(self._objective, optimizer)
-        self._predict = jit(network)
+        self._predict = self._objective.compiled(network)
         self._epochs_done = 0
 
     @property

@@ -35,10 +35,18 @@ _DRAWS_PER_RANK = 1 << 44
 class Objective:
     """The loss and the metrics of a batch, whose last array is the labels."""
 
-    def __init__(self, network: Cell, loss: Loss | None, metrics: dict[str, Metric]) -> None:
+    def __init__(
+        self, network: Cell, loss: Loss | None, metrics: dict[str, Metric], is_jitted: bool
+    ) -> None:
         self.network, self.loss, self.metrics = network, loss, metrics
         self.is_sum = getattr(loss, "reduction", None) == "sum"
-        self._compiled = jit(self.forward)
+        self._is_jitted = is_jitted
+        self._compiled = self.compiled(self.forward)
+
+    def compiled(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        if self._is_jitted:
+            return jit(function)
+        return lambda *batch: function(*map(Tensor, batch))
 
     def forward(self, *batch: Tensor) -> tuple[Tensor, Any]:
         if self.loss is None:
@@ -91,7 +99,8 @@ class Stepper:
     def __init__(self, objective: Objective, optimizer: Optimizer) -> None:
         self.objective, self.optimizer = objective, optimizer
         self._differentiate = value_and_grad(objective.forward, None, optimizer.parameters, True)
-        self._whole, self._gradients = jit(self._update), jit(self._differentiate)
+        self._whole = objective.compiled(self._update)
+        self._gradients = objective.compiled(self._differentiate)
         self._check = jit(self._sum_of_weights)
         self._state: list[Parameter] = []
         self._reachable: list[Parameter] = []
