@@ -148,6 +148,29 @@ def test_a_weight_inside_a_branch_is_trained():
         assert_close(dw, x * flag)
 
 
+def test_the_weight_of_a_transposed_convolution_is_trained():
+    model = onnx_model(
+        "(float[1, 2, 5] x) => (y) { y = ConvTranspose<strides = [2]>(x, w) }", w=normal(2, 3, 4)
+    )
+    net, x = load(model), normal(1, 2, 5)
+    assert_close(net(x), run_onnxruntime(model, {"x": x})["y"])
+    (dw,) = grad(net, None, net.trainable_params())(x)
+    assert_close(dw, np.broadcast_to(x.sum((0, 2))[:, None, None], (2, 3, 4)))
+
+
+def test_quantized_weights_stay_as_they_are():
+    model = onnx_model(
+        """(float[2, 3] x) => (y) {
+            w = DequantizeLinear<axis = 1>(steps, scales, zeros) p = MatMul(x, w) y = Add(p, bias)
+        }""",
+        steps=np.arange(12, dtype=np.int8).reshape(3, 4),
+        scales=abs(normal(4)),
+        zeros=np.int8([0, 1, 0, 1]),
+        bias=normal(4),
+    )
+    assert list(load(model).parameters_dict()) == ["bias"]
+
+
 def dense_tflite():
     weight, bias = tflite.fixed(normal(3, 4)), tflite.fixed(normal(3))
     weight.name, bias.name = "dense/kernel", "dense/bias"

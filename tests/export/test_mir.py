@@ -47,6 +47,12 @@ def test_every_command_takes_it_by_its_content(capsys):
     assert command("bench", "model", "--runs", "2")["runs"] == 2
 
 
+def test_a_name_ends_where_the_runtime_ends_it():
+    content = bytearray(VERSION_2.read_bytes().replace(b"output", b"out\0ut"))
+    content[-16:] = container.checksum(np.frombuffer(content[:-16], np.uint8))
+    assert Interpreter(mslite.convert(bytes(content))).outputs[0].name == "out"
+
+
 def test_the_runtime_says_to_convert_it():
     with pytest.raises(mslite.Error, match=r"(?s)\.mir.*mslite convert"):
         Interpreter(VERSION_2)

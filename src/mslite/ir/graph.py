@@ -47,6 +47,13 @@ class Weight(Value):
 
 
 @dataclass(eq=False)
+class Precomputed(Value):
+    """A constant that an importer has folded. Training needs the `steps` from the weight to it."""
+
+    steps: tuple[Node, ...] = field(default=(), repr=False)
+
+
+@dataclass(eq=False)
 class Node:
     """`source` names the layer in the user's model. An omitted optional input is None."""
 

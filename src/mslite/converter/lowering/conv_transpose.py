@@ -16,7 +16,7 @@ from mslite.ir import dims
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.dims import Dim
-from mslite.ir.graph import Value
+from mslite.ir.graph import Node, Precomputed, Value
 from mslite.ir.types import Array
 
 # Strides and dilations cost a file nothing, yet they multiply the weights.
@@ -165,7 +165,11 @@ def _phase_weights(
     y = build.transpose(y, (2, 0, 4, 3, 1) if is_phase_first else (0, 2, 4, 3, 1))
     y = build.reshape(y, (groups * len(table) * filters, *taps, depth))
     # The passes would not fold this: it makes a large constant larger.
-    return build.constant(_evaluated(y)) if _is_rearranged_constant(y) else y
+    return (
+        Precomputed(y.type, data=_evaluated(y), steps=_steps(y))
+        if _is_rearranged_constant(y)
+        else y
+    )
 
 
 def _is_rearranged_constant(x: Value) -> bool:
@@ -178,6 +182,10 @@ def _is_rearranged_constant(x: Value) -> bool:
             break
         x = node.operands[0]
     return x.data is not None
+
+
+def _steps(x: Value) -> tuple[Node, ...]:
+    return (*_steps(x.producer.operands[0]), x.producer) if x.producer else ()
 
 
 def _evaluated(x: Value) -> Array:

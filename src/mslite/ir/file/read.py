@@ -80,7 +80,8 @@ class _Decoder:
 
     def _text(self, string: bytes | None) -> str:
         self._spend(len(string or b""))
-        return (string or b"").decode(errors="replace")
+        # The runtime ends a name at its first zero byte.
+        return (string or b"").partition(b"\0")[0].decode(errors="replace")
 
     def _graph(self, index: int, depth: int) -> Graph:
         _require(index in self._unread, "a subgraph is used twice, or does not exist")

@@ -12,7 +12,7 @@ import numpy as np
 
 from mslite.converter.passes.patterns import scalar_of
 from mslite.ir import operators as ops
-from mslite.ir.graph import Graph, Node, Value, Weight
+from mslite.ir.graph import Graph, Node, Precomputed, Value, Weight
 
 _VIEWS = (ops.Reshape, ops.Transpose, ops.Cast, ops.Expand)
 _LAYERS = (ops.Linear, ops.LayerNorm, ops.ConvGradient)
@@ -22,7 +22,7 @@ _MAX_MERGED_BYTES = 4096
 
 def find_weights(graph: Graph) -> Graph:
     """The graph, where just the constants that are to be parameters are `Weight`s."""
-    uses = _Uses(graph)
+    uses = _Uses(graph := _unfolded(graph))
     floats = [x for x in uses.of if x.data is not None and x.dtype.is_float]
     # Some exporters store nothing under a name, but write every weight as a node.
     stored: list[Value] = [x for x in floats if isinstance(x, Weight)]
@@ -36,6 +36,19 @@ def find_weights(graph: Graph) -> Graph:
     return _replaced(graph, lambda x, node, slot: found.get(x, x))
 
 
+def _unfolded(graph: Graph) -> Graph:
+    """The graph, where what an importer has computed from a weight is computed by nodes again."""
+    nodes: list[Node] = []
+    for node in graph.nodes:
+        op: Any = node.op
+        folded = {x: x.steps for x in node.operands if isinstance(x, Precomputed)}
+        nodes += (step for steps in folded.values() for step in steps)
+        inputs = tuple(folded[x][-1].outputs[0] if x in folded else x for x in node.inputs)
+        inner = {name: _unfolded(held) for name, held in node.subgraphs.items()}
+        nodes.append(replace(node, op=replace(op, **inner), inputs=inputs))
+    return replace(graph, nodes=nodes)
+
+
 def _named_after_layers(graph: Graph, uses: "_Uses") -> Graph:
     """A converted model's constants have lost their names."""
     found: dict[object, Value] = {}
@@ -44,7 +57,7 @@ def _named_after_layers(graph: Graph, uses: "_Uses") -> Graph:
         if node is None or x.data is None or not (x.dtype.is_float and uses.is_parameter(x)):
             return Value(x.type, data=x.data) if isinstance(x, Weight) else x
         role = "bias" if isinstance(node.op, _LAYERS) and slot == 2 else "weight"
-        key = id(x.data) if x.data.nbytes > _MAX_MERGED_BYTES else (node, slot)
+        key = id(x.data) if x.data.nbytes > _MAX_MERGED_BYTES else (id(x.data), node.source, slot)
         return found.setdefault(key, uses.weight(f"{node.source}.{role}", x))
 
     return _replaced(graph, named)
@@ -106,23 +119,29 @@ def _passes_on(node: Node) -> bool:
     return isinstance(node.op, _VIEWS) or (is_neutral and not node.operands[1].name)
 
 
-def _made_by(x: Value, skips: Callable[[Node], bool] = _passes_on) -> Node | None:
+def _origin(x: Value, skips: Callable[[Node], bool] = _passes_on) -> Value:
     while x.producer and skips(x.producer):
         x = x.producer.operands[0]
-    return x.producer
+    return x
 
 
 def _belongs_to_layer(node: Node) -> bool:
     """Such as the bias of a layer with one output."""
-    makers = map(_made_by, node.operands) if isinstance(node.op, ops.Add) else [node]
+    is_sum = isinstance(node.op, ops.Add)
+    makers = [_origin(x).producer for x in node.operands] if is_sum else [node]
     return any(maker and isinstance(maker.op, _LAYERS) for maker in makers)
 
 
 def _scales_integers(node: Node) -> bool:
     """The scales of quantized weights go with those integers, which cannot be trained."""
-    between = ops.Reshape | ops.Transpose | ops.Sub
-    makers = (_made_by(x, lambda maker: isinstance(maker.op, between)) for x in node.operands)
-    return isinstance(node.op, ops.Mul) and any(
-        maker and isinstance(maker.op, ops.Cast) and maker.operands[0].dtype.is_integer
-        for maker in makers
-    )
+
+    def is_steps(x: Value) -> bool:
+        if x.data is None or x.dtype.is_integer:
+            return x.dtype.is_integer and x.data is not None
+        # An importer may have widened them already.
+        return not x.name and x.data.size > 1 and bool((x.data == x.data.round()).all())
+
+    def skips(maker: Node) -> bool:
+        return isinstance(maker.op, (*_VIEWS, ops.Sub))
+
+    return isinstance(node.op, ops.Mul) and any(is_steps(_origin(x, skips)) for x in node.operands)
