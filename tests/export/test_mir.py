@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from converter.random_models import random_model
 from export.networks import assert_close
 from support.models import normal
 
@@ -45,6 +46,15 @@ def test_every_command_takes_it_by_its_content(capsys):
     assert command("inspect", "model")["inputs"][0]["shape"] == ["batch", 3]
     assert command("inspect", "fixed.msl")["inputs"][0]["shape"] == [4, 3]
     assert command("bench", "model", "--runs", "2")["runs"] == 2
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_a_converted_model_converts_again(seed):
+    model, inputs = random_model(seed)
+    once = mslite.convert(model, verify=False)
+    twice = Interpreter(mslite.convert(bytes(once))).run(inputs)
+    for name, expected in Interpreter(once).run(inputs).items():
+        assert_close(twice[name], expected)
 
 
 def test_a_name_ends_where_the_runtime_ends_it():
