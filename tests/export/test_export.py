@@ -183,6 +183,25 @@ def test_a_mistake_is_explained_and_leaves_the_old_file(path, function, options,
     assert (os.listdir(), Path(path).read_text(), COUNT.item()) == ([path], "old", 0)
 
 
+def test_in_onnx_an_output_has_an_inputs_name_only_if_it_is_that_input():
+    export(lambda x: {"x": x, "y": -x}, x := normal(2), "net.onnx")
+    assert_close(run_file("net.onnx", x=x)["x"], x)
+    with pytest.raises(mslite.Error, match="'x' names an input and another tensor"):
+        export(lambda x: {"x": -x}, x, "net.onnx")
+
+
+@both_formats
+def test_python_can_branch_and_loop_on_a_dynamic_size(path):
+    def total(x):
+        y = x[0] * 0
+        for row in range(x.shape[0]):
+            y = y + x[row] * row
+        return y if x.shape[0] == 4 else -y
+
+    export(total, normal(4, 3), path, **BATCH)
+    assert_close(run_file(path, x=normal(6, 3))["output"], total(Tensor(normal(6, 3))))
+
+
 def test_the_destination_must_be_a_mir_or_an_onnx_file():
     for arguments, message in [
         ((IMAGE,), "not a path"),

@@ -3,7 +3,10 @@
 import copy
 
 import numpy as np
+import onnx
 import pytest
+from converter.checks import assert_same
+from converter.random_models import random_model
 from export.networks import Cnn, assert_close, run_file
 from support import mindir, tflite
 from support.models import normal, onnx_model, run_onnxruntime
@@ -169,6 +172,15 @@ def test_quantized_weights_stay_as_they_are():
         bias=normal(4),
     )
     assert list(load(model).parameters_dict()) == ["bias"]
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_a_random_model_survives_loading_and_exporting(seed):
+    model, (example, other) = random_model(seed)
+    export(load(model), *example.values(), "again.onnx")
+    original = Interpreter(mslite.convert(model, verify=False))
+    for inputs in example, other:
+        assert_same(run_onnxruntime(onnx.load("again.onnx"), inputs), original.run(inputs))
 
 
 def dense_tflite():

@@ -50,7 +50,7 @@ def test_every_command_takes_it_by_its_content(capsys):
 
 @pytest.mark.parametrize("seed", range(15))
 def test_a_converted_model_converts_again(seed):
-    model, inputs = random_model(seed)
+    model, (inputs, _) = random_model(seed)
     once = mslite.convert(model, verify=False)
     twice = Interpreter(mslite.convert(bytes(once))).run(inputs)
     for name, expected in Interpreter(once).run(inputs).items():

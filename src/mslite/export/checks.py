@@ -76,6 +76,6 @@ def check_file(
     if difference:
         raise CheckError(
             f"the exported model answers the examples differently: {difference}",
-            "look for Python that gives another result on each call, or that compares a dynamic "
+            "look for Python that gives another result on each call, or that looks up a dynamic "
             f"size; {remedy}",
         )

@@ -46,14 +46,26 @@ class Signature:
         if not isinstance(dynamic_axes, Mapping | None):
             raise Error(f"{dynamic_axes!r} are no dynamic axes", _AXES_EXAMPLE)
         self._axes = dict(dynamic_axes or {})
-        if dynamic_axes is None and self._loaded:
+        inherits_axes = dynamic_axes is None and self._loaded
+        if inherits_axes and self._loaded:
             self._axes = _axes_of(self._loaded._graph.inputs, self.input_names)
         self.axis_names = [
             self._labels(name, x.ndim)
             for name, x in zip(self.input_names, self.examples, strict=True)
         ]
-        self.sizes = self._example_sizes()
-        """By the name of a dynamic axis."""
+        self.sizes = {} if inherits_axes else self._example_sizes()
+        """By the name that the user gave a dynamic axis. A loaded model's names bind nothing."""
+
+    def symbolic_types(self) -> list[TensorType]:
+        named = self.types({label: dims.unknown() for label in self.sizes})
+        if self.sizes:
+            return named
+        return [
+            of.with_shape(
+                [dims.unknown() if x else n for x, n in zip(labels, of.shape, strict=True)]
+            )
+            for of, labels in zip(named, self.axis_names, strict=True)
+        ]
 
     def types(self, sizes: Mapping[str, Dim]) -> list[TensorType]:
         """The inputs' types, where the dynamic axes have these sizes."""

@@ -9,7 +9,6 @@ from mslite._dtypes import DType
 from mslite.errors import Error
 from mslite.export.members import Members, parameter_names
 from mslite.export.signature import Signature
-from mslite.ir import dims
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Graph, Port, Value, Weight
@@ -24,7 +23,7 @@ _KEY_RANGE = 2.0**52
 
 
 def graph_of(network: Callable[..., Any], signature: Signature, members: Members) -> Graph:
-    types = signature.types({label: dims.unknown() for label in signature.sizes})
+    types = signature.symbolic_types()
     traced = trace(lambda *inputs: signature.call(network, inputs), types)
     names = parameter_names(members, traced.free)
     for x in traced.written:

@@ -89,9 +89,12 @@ def _external(name: str, data: Array, file: BinaryIO, location: str) -> onnx.Ten
 
 def to_onnx(graph: Graph) -> OnnxModel:
     inputs, outputs = graph.inputs, graph.outputs
-    if both := {port.name for port in inputs} & {port.name for port in outputs}:
+    given = {port.name: port.value for port in inputs}
+    if both := [
+        port.name for port in outputs if given.get(port.name, port.value) is not port.value
+    ]:
         raise Error(
-            f"'{min(both)}' names an input and an output, which ONNX does not allow",
+            f"'{both[0]}' names an input and another tensor, which ONNX does not allow",
             "give input_names or output_names",
         )
     # As inputs, weights stay whole and keep their names, where constants would be folded.
@@ -172,7 +175,7 @@ def _name_results(write: Writer, results: Sequence[str], names: Sequence[str]) -
         if result in makers and result not in read and results.count(result) == 1:
             outputs = makers[result].output
             outputs[list(outputs).index(result)] = name
-        else:
+        elif result != name:
             label = write.names.fresh(f"{name}/Identity")
             write.nodes.append(helper.make_node("Identity", [result], [name], label))
 
