@@ -4,6 +4,7 @@
 
 import functools
 import itertools
+import math
 from collections import namedtuple
 
 import numpy as np
@@ -258,6 +259,16 @@ def builtins(x):
     if any(v < -1 for v in x) or all(x > 1) or count_of(x) in (0, 7):
         scale = scale * int(x[0]) + float(x[1]) + bool(x[2] > 1)
     return x * scale
+
+
+@program
+def arithmetic_of_python_numbers(x):
+    n, bits = (1 if x[0] > 0 else -3), count_of(x) * 0
+    for i in range(count_of(x)):
+        bits = bits + (x[i % 3] > 0).astype(np.int32) * 2**i
+    scale = 2**n + n**2 + n // 2 + n % 2 + round(n / 2) + math.sqrt(abs(n)) + math.floor(n / 4)
+    scale *= type(n) is int and isinstance(n / 1, float) and not math.isnan(x[0])
+    return x * scale, bits, ops.clip(x, n, 2), ops.stack([scale, x[0]]), Tensor(scale)
 
 
 def _power(x, n):

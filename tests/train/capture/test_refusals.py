@@ -2,6 +2,8 @@
 
 # ruff: noqa: RET503
 
+import contextlib
+import heapq
 import inspect
 import random
 from types import SimpleNamespace
@@ -188,6 +190,24 @@ def handles_an_error_of_one_path(x):
     except Exception:
         x = x * 0
     return x
+
+
+@refused("not known inside jit")
+def suppresses_the_refusal(x):
+    with contextlib.suppress(Exception):
+        x = x * x[0].item()  # here
+    return x
+
+
+@refused("heappush")
+def changes_a_list_through_a_library(x):
+    if x[0] > 0:
+        heapq.heappush(LOG, 1)  # here
+
+
+@refused("has no text")
+def spells_a_number(x):
+    return x * len(str(1 if x[0] > 0 else 10))  # here
 
 
 @refused("try with a finally")

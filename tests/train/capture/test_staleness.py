@@ -116,7 +116,8 @@ def test_a_counter_that_is_read_stays_right():
         counts["n"] += 1
         return x * counts["n"]
 
-    for function in by_attribute, by_item:
+    steps = iter([1, 2, 3])
+    for function in by_attribute, by_item, jit(lambda x: x * next(steps)):
         assert [function(X).tolist()[0] for _ in range(3)] == [1, 2, 3]
 
 

@@ -74,6 +74,21 @@ def conditional(region: Region) -> Iterator[None]:
         regions.pop()
 
 
+class Unsuppressed:
+    """Entered outside a context manager and again inside, it raises what that would swallow."""
+
+    refusal: UsageError | None = None
+
+    def __enter__(self) -> "Unsuppressed":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, UsageError):
+            self.refusal = error
+        elif self.refusal and not error:
+            raise self.refusal
+
+
 def made(x: Any) -> Any:
     """Note that `x` is new, so that the region that made it may change it."""
     book = ledger()

@@ -3,7 +3,8 @@
 import inspect
 import operator
 from collections import deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from io import IOBase
 from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 from weakref import WeakValueDictionary
@@ -83,6 +84,8 @@ class _StandIn(Tensor):
 
 def watch_contents(x: Any, depth: int = 0) -> None:
     context, key = current(), (id(x), effects.CONTENTS)
+    if isinstance(x, Iterator) and not isinstance(x, IOBase) and id(x) not in effects.ledger().made:
+        context.guard(key, object)  # It may give something else on each call.
     if not isinstance(x, list | tuple | dict | set | deque | np.ndarray) or depth > MAX_NESTING:
         return
     if not isinstance(context, Trace) or key in context.guards or id(x) in effects.ledger().made:

@@ -24,6 +24,8 @@ class Number(Tensor):
     """Computes as a bool, an int or a float does, and takes the type of a tensor that it meets."""
 
     _adapts = True
+    is_natural = False
+    """Whether it is known to be a whole number, and not negative."""
     __hash__ = None  # type: ignore[assignment]
 
     @staticmethod
@@ -95,6 +97,10 @@ def truth(x: Any) -> bool | Number:
     return found
 
 
+def _is_natural(x: Any) -> bool:
+    return x.is_natural if isinstance(x, Number) else isinstance(x, int) and x >= 0
+
+
 def _binary(name: str, is_reflected: bool = False) -> Callable[[Number, Any], Any]:
     on_tensors = getattr(Tensor, f"__{'r' * is_reflected}{name}__")
     least = float if name == "truediv" else bool if name in _BITWISE[:3] else int
@@ -102,9 +108,12 @@ def _binary(name: str, is_reflected: bool = False) -> Callable[[Number, Any], An
     def method(self: Number, other: Any) -> Any:
         if not is_number(other):
             return on_tensors(self, other)
-        is_fraction = name == "pow" and type(other) is int and other < 0 and not is_reflected
+        # A whole number to a negative power is a float.
+        is_fraction = name == "pow" and not _is_natural(self if is_reflected else other)
         kind = max(float if is_fraction else least, kind_of(self), kind_of(other), key=rank_of)
-        return Number.of(on_tensors(*(Tensor(x, DTYPES[kind].numpy) for x in (self, other))))
+        result = Number.of(on_tensors(*(Tensor(x, DTYPES[kind].numpy) for x in (self, other))))
+        result.is_natural = name in ("add", "mul") and self.is_natural and _is_natural(other)
+        return result
 
     return method
 

@@ -12,7 +12,7 @@ __all__ = ["Runtime", "guard_names"]
 
 class Runtime:
     Frame = frame.Frame
-    UsageError = UsageError
+    UsageError, Unsuppressed = UsageError, effects.Unsuppressed
     reading, writing = access.Reading, access.Writing
     use, made = staticmethod(access.use), staticmethod(effects.made)
     callee = staticmethod(calls.callee)
@@ -23,6 +23,7 @@ class Runtime:
 
     def __init__(self, function: FunctionType) -> None:
         self._function = function
+        guards.watch_contents(function.__defaults__)
 
     def outer(self, value: Any, reader: FunctionType, contents: bool) -> Any:
         """A global or closure variable. `reader` names it, as the compiler spells it."""

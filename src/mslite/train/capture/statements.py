@@ -168,7 +168,9 @@ class _Statements(Expressions):
     visit_Continue = visit_Break
 
     def visit_With(self, node: ast.With) -> Any:
-        node.items = list(map(self.visit, node.items))
+        name = f"__with{next(self._serials)}__"
+        first = ast.withitem(call(node, "Unsuppressed"), ast.Name(name, ast.Store()))
+        node.items = [first, *map(self.visit, node.items), ast.withitem(ast.Name(name, ast.Load()))]
         return self._in_place(node)
 
     def visit_Match(self, node: ast.Match) -> Any:

@@ -61,7 +61,9 @@ def loop(start: State, limit: Any, step: Callable[[State, Number], State], colle
             slots = [slot for slot, _ in form.contents(start)]
             carried = [trace.input("", _type(slot)) for slot in slots]
             state = form.filled(list(map(_tensor, slots, carried)), [start])
-            end = step(state.only({RUN}), as_number(counters[0]))
+            iteration = as_number(counters[0])
+            iteration.is_natural = True
+            end = step(state.only({RUN}), iteration)
         earlier, form = form, states.shared_form(form, end, _is_inner)
         appended = region.appended or {}
         # A list is unreadable from its first append on, so one more pass finds earlier reads.
