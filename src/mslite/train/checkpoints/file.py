@@ -49,7 +49,7 @@ def read(path: PathLike) -> Stored:
             )
         content = start + file.read()
     try:
-        entries = safetensors.deserialize(content)
+        entries = safetensors.deserialize(content)  # type: ignore[no-untyped-call]
         arrays = {name: _decoded(path, name, entry) for name, entry in entries}
         header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
         if (text := (header.get("__metadata__") or {}).get(_KEY)) is None:

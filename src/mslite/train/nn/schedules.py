@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -99,9 +99,9 @@ class WarmUp:
 
 
 def rate_at(rate: float | Tensor | Schedule, step: Term) -> Term:
-    found = captured(rate)(wrap(step)) if callable(rate) else rate
+    found: Any = captured(rate)(wrap(step)) if callable(rate) else rate
     if (
-        not isinstance(found, Real | Tensor | np.ndarray)
+        not isinstance(found, int | float | np.number | np.ndarray | Tensor)
         or np.prod(getattr(found, "shape", ())) != 1
     ):
         raise UsageError(f"a learning rate is one number, not {found!r}")

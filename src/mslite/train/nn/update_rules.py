@@ -87,12 +87,14 @@ class Adam(Optimizer):
             w = w * (1 - rate * decay)
         elif decay:
             g = g + w * decay
-        mean = state["mean"] = state["mean"] + (g - state["mean"]) * (1 - beta1)
-        square = state["mean_square"] = state["mean_square"] * beta2 + g * (1 - beta2) * g
+        state["mean"] = state["mean"] + (g - state["mean"]) * (1 - beta1)
+        state["mean_square"] = state["mean_square"] * beta2 + g * (1 - beta2) * g
         # Both corrections go into the scalars, which leaves one division for each element.
         root = _bias_correction(beta2, step).apply(ops.Sqrt())
         size = rate * root / _bias_correction(beta1, step)
-        return w - mean * size / (square.apply(ops.Sqrt()) + root * options["eps"])
+        return w - state["mean"] * size / (
+            state["mean_square"].apply(ops.Sqrt()) + root * float(options["eps"])
+        )
 
 
 class AdamW(Adam):
