@@ -5,6 +5,7 @@ import struct
 import subprocess
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from mslite.ir.builder import Builder
 from mslite.ir.evaluate import apply_reference
 from mslite.ir.file.write import write_model
 from mslite.ir.graph import Port
+from mslite.ir.operator import Operator
 from mslite.ir.types import TensorType
 from mslite.lite.kernels.abi import FAULT_TEXTS
 
@@ -26,6 +28,13 @@ class Constant:
     """An operand that is stored in the model. Plain arrays are its inputs."""
 
     data: np.ndarray
+
+
+class Chain(NamedTuple):
+    """Two operators that one kernel runs. The first takes the operands."""
+
+    first: Operator
+    second: Operator
 
 
 @dataclass
@@ -123,6 +132,8 @@ def reference(op, *operands):
         array = np.asarray(operand.data if isinstance(operand, Constant) else operand)
         return array.astype(np.float64) if array.dtype.kind == "f" else array
 
+    if isinstance(op, Chain):
+        return reference(op.second, reference(op.first, *operands))
     return apply_reference(op, [None if x is None else widened(x) for x in operands])[0]
 
 
@@ -137,8 +148,10 @@ def _one_node(op, operands, dynamic):
         shape = tuple(dims.unknown() for _ in x.shape) if hidden else x.shape
         return build.input(f"x{index}", TensorType(DType.of(x.dtype), shape))
 
-    result = build(op, *(declare(index, operand) for index, operand in enumerate(operands)))
-    return build.finish([Port("y", result)])
+    values = [declare(index, operand) for index, operand in enumerate(operands)]
+    for step in op if isinstance(op, Chain) else [op]:
+        values = [build(step, *values)]
+    return build.finish([Port("y", *values)])
 
 
 def _numbers(*numbers):

@@ -2,7 +2,7 @@
 
 import numpy as np
 from kernels.arrays import CLOSE, ints
-from kernels.machine import Constant
+from kernels.machine import Chain, Constant
 from kernels.windows import window
 from support.models import normal
 
@@ -37,6 +37,7 @@ CASES = {
     "elementwise_any_type": absolute(DType.FLOAT64),
     "elementwise_float32": absolute(DType.FLOAT32),
     "expand": (ops.Expand(), X, ints(2, 1, 1, 1)),
+    "extreme_float32": (ops.Reduce(kind=ops.Reduction.MAX, start=1, stop=2), X),
     "fourier": (ops.Fourier(), normal(2, 6, 3, 2)),
     "gather": (ops.Gather(axis=1), X, ints(2, 0)),
     "integer_conv": (ops.IntegerConv(**window(1)), BYTES, BYTES),
@@ -53,13 +54,14 @@ CASES = {
     "pad": (ops.Pad(), X, ints(0, 1, 0, 0, 0, 1), np.float32(0)),
     "random": (ops.Random(dtype=DType.FLOAT32, seed=1), ints(2, 3)),
     "reduce_any_type": (SUM, X.astype(np.float64)),
-    "reduce_float32": (SUM, X),
     "requantize": (ops.Requantize(low=-9, high=9), *map(np.int32, (7, 3, 2)), np.int8(1)),
     "reshape": (ops.Reshape(), X, ints(-1)),
     "scatter": (ops.Scatter(), X, ints(1), X[:1]),
     "shape": (ops.Shape(), X),
     "slice_copy": (ops.Slice(axes=(2,)), X, ints(1), ints(5), ints(2)),
     "softmax": (ops.Softmax(), X),
+    "sum_float32": (SUM, X),
+    "sum_of_program": (Chain(absolute(DType.FLOAT32)[0], SUM), X),
     "suppress": (ops.Suppress(), normal(2, 5, 4), X, np.float32(0.1), ints(3)),
     "transpose": (ops.Transpose(order=(2, 1, 0)), X),
     "transpose_blocked": (ops.Transpose(order=(0, 2, 1)), X),

@@ -94,7 +94,7 @@ def test_batches_broadcast(machine, a, b):
 
 
 def test_a_task_can_start_in_the_middle_of_a_matrix(machine):
-    a, b = normal(2, 200, 45), weights(2, 45, 3, depth=45)
+    a, b = normal(2, 200, 95), weights(2, 95, 9, depth=95)
     machine.check("matmul_batched", MatMul(), a, b, splits=True, **CLOSE)
 
 
@@ -111,6 +111,16 @@ def test_a_transposed_left_operand(machine, a, b):
     machine.check("matmul_batched", both, a, b.swapaxes(-1, -2), **CLOSE)
     a, b = (np.int64(30 * x) for x in (a, b))
     machine.check("matmul_any_type", both, a, b.swapaxes(-1, -2))
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(199, 37), (7, 531)])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_threads_change_no_bit(machine, rows, columns, transposed):
+    a, b = normal(rows, 300), weights(300, columns, depth=300)
+    op = MatMul(transpose_a=transposed, transpose_b=transposed)
+    operands = (a.T, b.T) if transposed else (a, b)
+    machine.check("matmul_batched", op, *operands, **CLOSE)
+    machine.check_repeatable(op, *operands)
 
 
 def test_faults(machine):

@@ -5,11 +5,21 @@ import itertools
 import numpy as np
 import pytest
 from kernels.arrays import WIDTHS, extremes, noise
-from kernels.machine import reference
+from kernels.machine import Chain, reference
 from support.models import normal
 
 from mslite._dtypes import DType
-from mslite.ir.operators import NUMBERS, ArgMax, Reduce, Reduction
+from mslite.ir.operators import (
+    NUMBERS,
+    ArgMax,
+    Elementwise,
+    Mul,
+    Reduce,
+    Reduction,
+    Step,
+    Sub,
+    Where,
+)
 from mslite.lite.kernels.abi import Fault
 
 
@@ -24,7 +34,8 @@ def reduce(request, machine):
             if op.kind != Reduction.PRODUCT:  # A sum's error goes by its terms, which may cancel.
                 sizes = reference(op, abs(x))
                 tolerance["atol"] = 2 * float(info.eps) * sizes[np.isfinite(sizes)].max(initial=0)
-        kernel = "reduce_float32" if is_vector else "reduce_any_type"
+        adds = op.kind in (Reduction.SUM, Reduction.MEAN)
+        kernel = ("sum_float32" if adds else "extreme_float32") if is_vector else "reduce_any_type"
         machine.check(kernel, op, x, splits=splits, **tolerance)
 
     return check
@@ -59,14 +70,40 @@ def test_nan_and_infinity_in_every_lane(reduce, dtype):
 
 
 def test_lines_for_threads(reduce):
-    reduce(normal(131, 129), 1, 2, splits=True)
-    reduce(normal(2, 257, 35), 1, 2, splits=True)
+    reduce(normal(431, 129), 1, 2, splits=True)
+    reduce(normal(3, 257, 35), 1, 2, splits=True)
 
 
 @pytest.mark.parametrize("shape", [(200_003,), (50_001, 2)])
 def test_long_sums_stay_accurate(machine, shape):
     op = Reduce(kind=Reduction.SUM, start=0, stop=1)
-    machine.check("reduce_float32", op, abs(normal(*shape)), rtol=1e-6)
+    machine.check("sum_float32", op, abs(normal(*shape)), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "shape", [(700, 49, 1), (2, 40_001, 1), (2, 1500, 24), (9, 70, 33), (2, 67, 601), (9, 2, 4099)]
+)
+@pytest.mark.parametrize("kind", [Reduction.SUM, Reduction.MEAN])
+def test_a_sum_absorbs_a_program(machine, shape, kind):
+    outer, length, inner = shape
+    steps = [(Sub(), (0, 1)), (Mul(), (4, 2)), (Where(), (3, 5, 4))]
+    program = Elementwise.of([Step(op, DType.FLOAT32, operands) for op, operands in steps])
+    op = Chain(program, Reduce(kind=kind, start=1, stop=2))
+    x, flags = normal(*shape), normal(*shape, seed=1) > 0
+    for shift, scale in ((inner,), (outer, length, 1)), ((outer, 1, inner), ()):
+        operands = x, normal(*shift, seed=2), noise(np.float32, *scale), flags
+        slack = 2e-6 * (length if kind == Reduction.SUM else 1)
+        machine.check("sum_of_program", op, *operands, atol=slack)
+        machine.check_repeatable(op, *operands)
+    machine.check_repeatable(op[1], x)
+
+
+def test_faults_of_an_absorbed_program(machine):
+    program = Elementwise.of([Step(Mul(), DType.FLOAT32, (0, 1))])
+    op = Chain(program, Reduce(kind=Reduction.SUM, start=0, stop=2))
+    machine.check("sum_of_program", op, normal(0, 3), normal(3))
+    machine.check_fault(Fault.BROADCAST, op, normal(2, 3), normal(2))
+    machine.check_fault(Fault.INVALID, op, normal(70_000, 1), normal(70_000))
 
 
 @pytest.mark.parametrize("dtype", DType, ids=str)

@@ -21,6 +21,8 @@ TILE_ROWS, TILE_VECTORS = 6, ISA.registers // 8
 PANEL = TILE_VECTORS * LANES
 # Deeper products go in slabs, so that a slab of each operand stays in cache.
 _SLAB_DEPTH = 384
+_PACKED_ROWS = 8
+_RESIDENT_FLOATS, _MANY_ROWS = 16 * 1024, 64
 _LINE_FLOATS, _PAGE_FLOATS = 16, 1024
 _new_sums = local(Vecs, TILE_ROWS * TILE_VECTORS)
 _new_weights = local(Vecs, TILE_VECTORS)
@@ -78,15 +80,22 @@ def pack_panels(
     b: Floats, stride: int, transposed: bool, depth: int, columns: int, panels: Floats
 ) -> None:
     """Pack a matrix that is stored as [depth, columns], or transposed as [columns, depth]."""
-    for left in range(0, columns, PANEL):
-        used, panel = min(PANEL, columns - left), panels + left * depth
-        width = round_up(used, LANES)
-        if transposed:
-            transpose_matrix(b + left * stride, stride, used, depth, panel, width, width)
-            continue
-        for k in range(depth):
-            for j in range(0, used, LANES):
-                store(panel + (k * width + j), load_first(b + (k * stride + left + j), used - j))
+    # A few rows at a time, so that both the reads and the writes run along memory.
+    for top in range(0, min(depth, 1) if transposed else depth, _PACKED_ROWS):
+        for left in range(0, columns, PANEL):
+            used, panel = min(PANEL, columns - left), panels + left * depth
+            width = round_up(used, LANES)
+            if transposed:
+                transpose_matrix(b + left * stride, stride, used, depth, panel, width, width)
+                continue
+            for k in range(top, min(top + _PACKED_ROWS, depth)):
+                source, target = b + (k * stride + left), panel + k * width
+                if used == PANEL:
+                    for j in range(TILE_VECTORS):
+                        store(target + j * LANES, load(source + j * LANES))
+                else:
+                    for j in range(0, used, LANES):
+                        store(target + j, load_first(source + j, used - j))
 
 
 @inline
@@ -114,6 +123,11 @@ def _tile(product: Product, slab: Slab, row: int, rows: int, vectors: int) -> No
         for i in range(rows):
             for j in range(vectors):
                 sums[i * vectors + j] += _load_part(addend + corner + i * stride, j, vectors, width)
+
+    if slab.is_first:  # Blocks of rows go in order, and a store to a missing line would stall.
+        for i in range(rows):
+            for j in range(0, vectors * LANES, _LINE_FLOATS):
+                prefetch(product.out + (corner + (i + product.rows) * stride + j))
 
     panel, ahead, ahead_step = slab.weights, slab.ahead, slab.ahead_step
     for tap in range(slab.first_tap, slab.first_tap + slab.taps):
@@ -190,14 +204,20 @@ def _multiply_slab(product: Product, slab: Slab) -> None:
     slab.is_first, slab.is_last = k == 0, k + slab_depth == product.taps * product.depth
     # Weights come from memory. Each tile fetches its share of the next panel, at an even pace.
     slab.ahead_step = min(ceil_div(PANEL, ceil_div(product.rows, TILE_ROWS)), _LINE_FLOATS)
+    # Few weights stay in the cache, and it is the next block of rows that comes from memory.
+    is_resident = product.depth * product.columns <= _RESIDENT_FLOATS
+    streams_rows = is_resident and product.taps == 1 and product.rows >= _MANY_ROWS
+    if streams_rows:
+        slab.ahead = product.table[product.rows - 1] + product.depth
+        slab.ahead_step = ceil_div(TILE_ROWS, ceil_div(product.columns, PANEL))
     for column in range(0, product.columns, PANEL):
         slab.column, slab.width = column, min(PANEL, product.columns - column)
         slab.weights = _panel_row(product, column, k)
         if product.rows <= TILE_ROWS:  # One tile uses each weight once: run a page ahead of it.
             slab.ahead, slab.ahead_step = slab.weights + _PAGE_FLOATS, slab.width
-        elif column + PANEL < product.columns:
+        elif not streams_rows and column + PANEL < product.columns:
             slab.ahead = _panel_row(product, column + PANEL, k)
-        else:
+        elif not streams_rows:
             slab.ahead = _panel_row(product, 0, k + slab_depth)
         _multiply_panel(product, slab)
 

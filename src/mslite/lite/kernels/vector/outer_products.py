@@ -2,7 +2,7 @@
 
 from mslite.lite.kernels.language.functions import inline, routine
 from mslite.lite.kernels.language.memory import FloatRows, Floats, local
-from mslite.lite.kernels.language.simd import LANES, Vecs, fma, load, splat
+from mslite.lite.kernels.language.simd import LANES, Vecs, fma, load, prefetch, splat
 from mslite.lite.kernels.vector.gemm import PANEL, TILE_ROWS, TILE_VECTORS, Product
 from mslite.lite.kernels.vector.lanes import load_first, store_first
 
@@ -18,8 +18,10 @@ def _tile(
     for i in range(rows * vectors):
         sums[i] = splat(0.0)
     panel = product.panels + column * product.rows
+    ahead = product.rows * product.depth  # Where the next block is, if rows lie end to end.
     for k in range(product.rows):
         source = table[k] + skip
+        prefetch(source + ahead)
         for j in range(vectors):
             weights[j] = load(panel + j * LANES)
         for i in range(rows):

@@ -17,6 +17,7 @@ from mslite.lite.kernels.scalar.planning import (
     take_shape,
 )
 from mslite.lite.kernels.scalar.window import (
+    Axis,
     Geometry,
     cell_rows,
     has_valid_window,
@@ -61,10 +62,24 @@ def _plan_gradient(node: Node, dy: Tensor) -> int:
     return Fault.NONE
 
 
+@inline
+def _tiles(axis: Axis) -> bool:
+    is_dense = axis.dilation == 1 and axis.stride == axis.cells
+    return is_dense and axis.positions * axis.cells >= axis.before + axis.size
+
+
+@routine
+def _covers_once(geometry: Geometry) -> bool:
+    """Whether each pixel lies under exactly one window. Its gradient then needs no sum."""
+    return _tiles(geometry.depth) and _tiles(geometry.height) and _tiles(geometry.width)
+
+
 @routine
 def plan_max(node: Node) -> int:
     copy_shape(node.outputs[0], node.inputs[0])
-    return _plan_gradient(node, node.inputs[1])
+    fault = _plan_gradient(node, node.inputs[1])
+    node.overwrites = int(not fault and _covers_once(Geometry(node.state)))
+    return fault
 
 
 @routine
@@ -83,11 +98,14 @@ def _if_winning(x: Vec, top: Vec, wins: Vec | float, loses: Vec | float) -> Vec:
 
 
 @inline
-def _give_to_winner(x: Floats, dx: Floats, dy: Vec, pixels: Ints, count: int, lanes: int) -> None:
+def _give_to_winner(
+    x: Floats, dx: Floats, dy: Vec, pixels: Ints, count: int, lanes: int, adds: bool
+) -> None:
     top = window_maximum(x, pixels, count, lanes)
     for i in range(count):
         seen, target = load_first(x + pixels[i], lanes), dx + pixels[i]
-        store_first(target, load_first(target, lanes) + _if_winning(seen, top, dy, 0.0), lanes)
+        part = _if_winning(seen, top, dy, 0.0)
+        store_first(target, load_first(target, lanes) + part if adds else part, lanes)
         dy = _if_winning(seen, top, 0.0, dy)
 
 
@@ -105,8 +123,9 @@ def _spread(node: Node, task: int, scratch: Bytes, average: bool) -> None:
     lines, image_size = lines_per_image(geometry), result.size // result.shape[0]
     first, stop = share(node, task, result.shape[0])
     dy = Floats(node.inputs[0 if average else 1].data) + first * lines * positions * channels
+    adds = average or not _covers_once(geometry)
     for line in range(first * lines, stop * lines):
-        if line % lines == 0:
+        if adds and line % lines == 0:
             zero_bytes(dx + line // lines * image_size, 4 * image_size)
         list_lines(geometry, line, starts)
         for position in range(positions):
@@ -117,10 +136,10 @@ def _spread(node: Node, task: int, scratch: Bytes, average: bool) -> None:
                 part = load_first(dy + c, channels - c)
                 if average:
                     _give_to_all(dx + c, part / float(divisor), pixels, count, channels - c)
-                elif channels - c >= LANES:  # Constant lanes take the tests out of the loops.
-                    _give_to_winner(x + c, dx + c, part, pixels, count, LANES)
+                elif count == 4 and channels - c >= LANES and not adds:  # The usual one, unrolled.
+                    _give_to_winner(x + c, dx + c, part, pixels, 4, LANES, False)
                 else:
-                    _give_to_winner(x + c, dx + c, part, pixels, count, channels - c)
+                    _give_to_winner(x + c, dx + c, part, pixels, count, channels - c, adds)
             dy += channels
 
 

@@ -7,7 +7,7 @@ from mslite.lite.kernels.abi import Node
 from mslite.lite.kernels.language.functions import inline, routine
 from mslite.lite.kernels.language.kernel import Kernel, attributes_of
 from mslite.lite.kernels.language.memory import Bytes, Floats, Ints
-from mslite.lite.kernels.language.simd import LANES, Vec, splat
+from mslite.lite.kernels.language.simd import LANES, Vec, equal, prefetch, select, splat
 from mslite.lite.kernels.scalar.planning import all_float32, divide_work, share
 from mslite.lite.kernels.scalar.window import (
     Axis,
@@ -19,9 +19,10 @@ from mslite.lite.kernels.scalar.window import (
     plan_window,
     split_line,
 )
-from mslite.lite.kernels.vector.lanes import load_first, maximum, store_first
+from mslite.lite.kernels.vector.lanes import load_first, store_first
 
 PoolAttributes, AveragePoolAttributes = attributes_of(Pool), attributes_of(AveragePool)
+_FLOATS_AHEAD = 4096
 
 
 @routine
@@ -77,10 +78,13 @@ def list_window(geometry: Geometry, starts: Ints, position: int, pixels: Ints) -
 
 @inline
 def window_maximum(x: Floats, pixels: Ints, count: int, lanes: int) -> Vec:
-    result = splat(-math.inf)
+    """NaN is tracked apart, which keeps each chain of dependent instructions short."""
+    result, nan = splat(-math.inf), splat(0.0)
     for i in range(count):
-        result = maximum(load_first(x + pixels[i], lanes), result)
-    return result
+        seen = load_first(x + pixels[i], lanes)
+        prefetch(x + (pixels[i] + _FLOATS_AHEAD))
+        result, nan = select(seen > result, seen, result), select(equal(seen, seen), nan, seen)
+    return select(equal(nan, nan), result, nan)
 
 
 @inline
@@ -101,6 +105,8 @@ def _pool(node: Node, task: int, scratch: Bytes, average: bool) -> None:
                     for i in range(count):
                         result += load_first(x + (pixels[i] + c), channels - c)
                     result /= float(divisor)
+                elif count == 4 and channels - c >= LANES:  # The usual window, unrolled.
+                    result = window_maximum(x + c, pixels, 4, LANES)
                 else:
                     result = window_maximum(x + c, pixels, count, channels - c)
                 store_first(y + c, result, channels - c)

@@ -21,25 +21,36 @@ class Swap(Struct):
     strips: int
 
 
+@inline
+def _transpose_square(
+    x: Floats, x_stride: int, rows: int, columns: int, y: Floats, y_stride: int, width: int
+) -> None:
+    square, mixed = _new_square(), _new_square()
+    for i in range(LANES):
+        square[i] = load_first(x + i * x_stride, columns) if i < rows else splat(0.0)
+    for _ in range(_ROUNDS):
+        for i in range(_HALF):
+            mixed[2 * i], mixed[2 * i + 1] = interleave(square[i], square[i + _HALF])
+        for i in range(LANES):
+            square[i] = mixed[i]
+    for i in range(LANES):
+        if i < columns:
+            store_first(y + i * y_stride, square[i], width)
+
+
 @routine
 def transpose_matrix(
     x: Floats, x_stride: int, rows: int, columns: int, y: Floats, y_stride: int, width: int
 ) -> None:
     """`y[c, r] = x[r, c]`. Rows of `y` are `width` long, with zeros from `rows` on."""
-    square, mixed = _new_square(), _new_square()
     for top in range(0, width, LANES):
         for left in range(0, columns, LANES):
-            for i in range(LANES):
-                row = x + ((top + i) * x_stride + left)
-                square[i] = load_first(row, columns - left) if top + i < rows else splat(0.0)
-            for _ in range(_ROUNDS):
-                for i in range(_HALF):
-                    mixed[2 * i], mixed[2 * i + 1] = interleave(square[i], square[i + _HALF])
-                for i in range(LANES):
-                    square[i] = mixed[i]
-            for i in range(LANES):
-                if left + i < columns:
-                    store_first(y + ((left + i) * y_stride + top), square[i], width - top)
+            source, target = x + (top * x_stride + left), y + (left * y_stride + top)
+            height, length = rows - top, columns - left
+            if min(height, length) >= LANES:
+                _transpose_square(source, x_stride, LANES, LANES, target, y_stride, LANES)
+            else:
+                _transpose_square(source, x_stride, height, length, target, y_stride, width - top)
 
 
 @inline
