@@ -2,6 +2,8 @@
 
 from mslite.converter.passes import (
     attention,
+    backward,
+    broadcasts,
     embedding,
     fuse_elementwise,
     fuse_linear,
@@ -15,9 +17,9 @@ from mslite.converter.passes.rewriter import Pass, rules_of
 
 # Every pass also folds constants, merges common subexpressions and drops dead code.
 PASSES = (
-    Pass("simplify", rules_of(identities, shapes)),
+    Pass("simplify", rules_of(identities, shapes, broadcasts)),
     Pass("recognize", rules_of(identities, recognize, attention, embedding)),
     Pass("layout", rules_of(identities, layout)),
-    Pass("fuse linear", rules_of(identities, views, fuse_linear)),
+    Pass("fuse linear", rules_of(identities, views, backward, fuse_linear)),
     Pass("fuse element-wise", rules_of(fuse_elementwise)),
 )

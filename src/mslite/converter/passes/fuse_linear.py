@@ -131,13 +131,34 @@ def fuse_zero_padding(
     return build.amend(y, {0: build.transpose(x, order)}, pads=tuple(total.tolist()))
 
 
+_OTHER_AXES = Declined("it does not just swap the matrix's axes")
+
+
+def _swaps_matrix_axes(moved: Value) -> bool:
+    rank = moved.rank
+    return bool(node_of(moved).op.order == (*range(rank - 2), rank - 1, rank - 2))
+
+
 @rewrite(named("y", produced_by(ops.MatMul, "a", named("moved", produced_by(ops.Transpose, "b")))))
 def read_transposed(
     build: Rewriter, a: Value, b: Value, moved: Value, y: Value
 ) -> Value | Declined:
-    if node_of(moved).op.order != (*range(b.rank - 2), b.rank - 1, b.rank - 2):
-        return Declined("it does not just swap the matrix's axes")
+    if not _swaps_matrix_axes(moved):
+        return _OTHER_AXES
     return build.amend(y, {1: b}, transpose_b=not node_of(y).op.transpose_b)
+
+
+@rewrite(named("moved", produced_by(ops.Transpose, named("y", produced_by(ops.MatMul, "a", "b")))))
+def multiply_in_other_order(
+    build: Rewriter, a: Value, b: Value, moved: Value, y: Value
+) -> Value | Declined:
+    """(a.T b).T == b.T a, which is the gradient of weights that are used transposed."""
+    op = node_of(y).op
+    if not _swaps_matrix_axes(moved):
+        return _OTHER_AXES
+    if not op.transpose_a or len(node_of(y).inputs) > 2 or not build.used_once(y):
+        return Declined("needs a plain product of a transposed matrix, used only here")
+    return build.amend(y, {0: b, 1: a}, transpose_a=not op.transpose_b, transpose_b=False)
 
 
 _DENSE = named("y", produced_by(ops.MatMul, "a", constant("weight")))

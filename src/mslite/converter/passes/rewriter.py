@@ -5,7 +5,7 @@ one sweep carries a change along a whole chain. Replaced nodes stay until nothin
 which keeps every rewrite correct however its operands are shared.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from types import ModuleType
@@ -77,12 +77,17 @@ class Rewriter(Builder):
         self._pass = running
         self._foldable = _FOLDING_BUDGET
         self._uses: Counter[Value] = Counter()
+        self._readers: defaultdict[Value, list[Operator | None]] = defaultdict(list)
         self._constants: dict[Hashable, Value] = {}
         self._results: dict[Hashable, Sequence[Value]] = {}
 
     def used_once(self, value: Value, times: int = 1) -> bool:
         """Whether fusing into a node that reads `value` `times` would make it disappear."""
         return self._uses[value] <= times
+
+    def readers(self, value: Value) -> list[Operator | None]:
+        """The operators that read `value` before this sweep. None stands for the graph's caller."""
+        return self._readers[value]
 
     def has_computed(self, op: Operator, x: Value, before: Value) -> bool:
         """Whether `op` of `x` was there before the value `before`."""
@@ -129,6 +134,13 @@ class Rewriter(Builder):
         }
         self._uses.update({value: uses[old] for old, value in new.items()})
 
+        readers: defaultdict[Value, list[Operator | None]] = defaultdict(list)
+        for node in graph.nodes:
+            for x in node.operands:
+                readers[x].append(node.op)
+        for port in graph.outputs:
+            readers[port.value].append(None)
+
         def mapped(value: Value) -> Value:
             return new[value] if value.data is None else self.constant(value.data)
 
@@ -142,6 +154,7 @@ class Rewriter(Builder):
             for old, value in zip(node.outputs, self.emit(op, inputs), strict=True):
                 new[old], value.name = value, value.name or old.name
                 self._uses[value] += uses[old] - (value in inputs)
+                self._readers[value] += readers[old]
         outputs = [replace(port, value=mapped(port.value)) for port in graph.outputs]
         return self.finish(outputs, graph.name)
 
