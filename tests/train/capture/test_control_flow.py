@@ -209,7 +209,7 @@ def containers(x):
     state = {"pair": Pair(x, x * 2), "names": ["a", x[0]]}
     while state["pair"].high.max() < 5 and state["names"][1] > 0:
         low, high = state["pair"]
-        state = {"names": ["a", low[0]], "pair": Pair(high, low + high)}
+        state = {"pair": Pair(high, low + high), "names": ["a", low[0]]}
     return state
 
 
@@ -345,15 +345,11 @@ def each_program(programs=PROGRAMS):
 def test_values(function):
     compiled = jit(function)
     for x in INPUTS:
-        expected = function(Tensor(x))
-        found = compiled(x)
-        if isinstance(expected, dict):
-            found = {key: found[key] for key in expected}
-        assert_same(found, expected)
+        assert_same(compiled(x), function(Tensor(x)))
     assert len(compiled._graphs) == 1
 
 
-@each_program([f for f in PROGRAMS if f is not containers])
+@each_program()
 def test_gradients(function):
     eager = grad(loss_of(function))
     compiled = jit(eager)

@@ -46,6 +46,11 @@ def falls_off_the_end(x):
         return x
 
 
+@refused(r"a dict of \['a', 'b'\] on one path")
+def keys_differ_in_order(x):
+    return {"a": x, "b": -x} if x[0] > 0 else {"b": -x, "a": x}  # here
+
+
 @refused("'mode' is 'up' on one path and 'down'")
 def strings_differ(x):
     mode = "down"

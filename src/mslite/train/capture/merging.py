@@ -52,7 +52,7 @@ def shared_form(a: Any, b: Any, spreads_zero: bool) -> Any:
     one, other = _group(a), _group(b)
     if not (one and other and _keys(one) == _keys(other)):
         return _mismatch(a, b)
-    pairs = zip(one.members, _members_like(one, other), strict=True)
+    pairs = zip(one.members, other.members, strict=True)
     members = [shared_form(x, y, spreads_zero) for x, y in pairs]
     is_kept = all(x is y for x, y in zip(members, one.members, strict=True))
     return a if is_kept and isinstance(a, Group | tuple) else Group(one.structure, members)
@@ -128,19 +128,13 @@ def _group(x: Any) -> Group | None:
 
 
 def _keys(group: Group) -> tuple[Any, ...]:
-    return group.structure.kind, frozenset(group.structure.keys), len(group.members)
-
-
-def _members_like(model: Group, group: Group) -> list[Any]:
-    if not model.structure.keys:
-        return group.members
-    by_key = dict(zip(group.structure.keys, group.members, strict=True))
-    return [by_key[key] for key in model.structure.keys]
+    """Their order counts, because a loop over a dict would show it."""
+    return group.structure.kind, group.structure.keys, len(group.members)
 
 
 def _members_in(form: Group, x: Any) -> list[Any]:
     group = _group(x)
-    return _members_like(form, group) if group else [ABSENT] * len(form.members)
+    return group.members if group else [ABSENT] * len(form.members)
 
 
 def _mismatch(a: Any, b: Any) -> Any:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 
 from mslite.train.capture.source import Definition
 
-COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 
 
