@@ -98,3 +98,15 @@ def test_recursion_that_python_ends():
         return (x if x > 0 else x * 2) * power(x, n - 1) if n else 1
 
     assert results(power) == [1, -8]
+
+
+def test_early_returns_do_not_nest_and_elifs_do(tmp_path):
+    def chain(keyword, count):
+        tests = "".join(f"    {keyword} x < {n - count + 1}: return {n}\n" for n in range(count))
+        text = f"def f(x):\n    if x.ndim: return 0\n{tests}    return -1\n"
+        return imported(tmp_path / f"{keyword}{count}.py", text).f
+
+    assert results(chain("if", 40)) == [-1, 39]
+    assert results(chain("elif", 16)) == [-1, 15]
+    with pytest.raises(mslite.Error, match=r"(?s)more than 16 deep.*elif17.py:19"):
+        results(chain("elif", 17))

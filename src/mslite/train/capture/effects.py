@@ -12,6 +12,7 @@ from mslite.train.core.tensor import Parameter, Tensor
 from mslite.train.core.tracing import Trace
 
 UNDER_CONDITION = "in a branch or loop that depends on a tensor"
+MAX_NESTING = 16  # The runtime's limit.
 CONTENTS = "<contents>"
 
 
@@ -54,16 +55,17 @@ def is_conditional() -> bool:
 @contextmanager
 def conditional(region: Region) -> Iterator[None]:
     regions = ledger().regions
+    if len(regions) > MAX_NESTING:
+        raise UsageError(
+            f"branches and loops on tensors are nested more than {MAX_NESTING} deep",
+            "an elif counts as a level, so return early or use ops.where; and if a function calls "
+            "itself until a tensor says to stop, write a while loop",
+        )
     regions.append(region)
     try:
         yield
     except UsageError:
         raise
-    except RecursionError:
-        raise UsageError(
-            "a function calls itself until a tensor says to stop, which a graph cannot hold",
-            "write it as a while loop",
-        ) from None
     except Exception as error:
         # Were it left as it is, a handler could take it for something that every call raises.
         raise UsageError(

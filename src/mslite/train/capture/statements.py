@@ -24,6 +24,7 @@ from mslite.train.capture.scopes import Scope, always_jumps, may_jump, walk
 from mslite.train.capture.source import Definition
 
 _FRAME, _ITEM = "__frame__", "__item__"
+_MAX_FOLDED = 4
 
 
 def rewrite(function: Definition, free: tuple[str, ...]) -> None:
@@ -81,22 +82,28 @@ class _Statements(Expressions):
         return [kind(sorted(names)) for kind, names in groups if names]
 
     def _block(self, statements: list[Any]) -> list[Any]:
-        block: list[Any] = []
+        """Each stretch after a possible jump is a block of its own, so that graphs stay shallow."""
+        stretches: list[tuple[Any, list[Any]]] = [(None, [])]
         for index, node in enumerate(statements):
             rest, jumps = statements[index + 1 :], not self.scope.obstacle and may_jump(node)
-            if jumps and isinstance(node, ast.If):
+            if jumps and isinstance(node, ast.If) and sum(map(may_jump, rest)) < _MAX_FOLDED:
                 # The rest belongs to the one branch that reaches it, which saves a second If.
                 for ending, other in (node.body, node.orelse), (node.orelse, node.body):
                     if always_jumps(ending):
                         other += rest
                         rest = []
-            if isinstance(node, ast.Return | ast.Break | ast.Continue):
-                rest = []
-            block += self._checks(node)
-            rewritten = self.visit(node)
-            block += rewritten if isinstance(rewritten, list) else [rewritten]
+            is_last = not rest or isinstance(node, ast.Return | ast.Break | ast.Continue)
+            checks, rewritten = self._checks(node), self.visit(node)
+            stretches[-1][1].extend(
+                checks + (rewritten if type(rewritten) is list else [rewritten])
+            )
+            if is_last:
+                break
             if jumps:
-                return block + self._unless_jumped(node, rest)
+                stretches.append((node, []))
+        (_, block), *later = stretches
+        for at, stretch in later:
+            block += self._step(at, "proceed", [], self._function(at, stretch))
         return block or [ast.Pass()]
 
     def _checks(self, node: ast.stmt) -> list[Any]:
@@ -121,9 +128,6 @@ class _Statements(Expressions):
 
     def _optional(self, at: ast.AST, statements: list[Any]) -> Any:
         return self._function(at, self._block(statements)) if statements else None
-
-    def _unless_jumped(self, at: ast.AST, rest: list[Any]) -> list[Any]:
-        return self._step(at, "proceed", [], self._optional(at, rest)) if rest else []
 
     def _in_place(self, node: Any) -> Any:
         """A statement that stays Python's, around rewritten blocks."""
@@ -185,8 +189,10 @@ class _Statements(Expressions):
         orelse, node.orelse = node.orelse, []
         for part in node, *node.handlers:
             self._in_place(part)
-        if orelse:
-            node.orelse = self._unless_jumped(node, orelse) if jumps else self._block(orelse)
+        if orelse and jumps:
+            node.orelse = self._step(node, "proceed", [], self._optional(node, orelse))
+        elif orelse:
+            node.orelse = self._block(orelse)
         if node.handlers:  # To handle a refusal would take a path that eager code does not.
             refusal = ast.Attribute(ast.Name(RUNTIME, ast.Load()), "UsageError", ast.Load())
             node.handlers.insert(0, ast.ExceptHandler(refusal, None, [ast.Raise(None, None)]))
