@@ -14,6 +14,7 @@ from mslite.lite.builder.library import Toolchain
 X = normal(2, 3, 5)
 BYTES = (X * 30).astype(np.int8)
 SUM = ops.Reduce(kind=ops.Reduction.SUM, start=1, stop=2)
+RESIZE = ops.ResizeImage(filter=ops.Filter.BOX, antialias=True, source=0, color=0)
 
 
 def absolute(dtype):
@@ -56,6 +57,7 @@ CASES = {
     "reduce_any_type": (SUM, X.astype(np.float64)),
     "requantize": (ops.Requantize(low=-9, high=9), *map(np.int32, (7, 3, 2)), np.int8(1)),
     "reshape": (ops.Reshape(), X, ints(-1)),
+    "resize_image": (RESIZE, BYTES[..., :3].astype(np.uint8), *[ints(2, 4)] * 3, np.ones(3, "u1")),
     "scatter": (ops.Scatter(), X, ints(1), X[:1]),
     "shape": (ops.Shape(), X),
     "slice_copy": (ops.Slice(axes=(2,)), X, ints(1), ints(5), ints(2)),
