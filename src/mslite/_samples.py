@@ -42,9 +42,11 @@ def _sized(shape: Sequence[object], batch: int, other: int) -> list[int]:
 
 
 def _array(random: np.random.Generator, dtype: np.dtype[Any], shape: Sequence[int]) -> NDArray[Any]:
-    """Integers are 0 or 1, which suit both indices and masks. The first of each row is 1."""
+    """Bytes are pixels. Other integers are 0 or 1, for indices and masks. Rows start at 1."""
     if dtype.kind == "f":
         return np.asarray(random.standard_normal(shape), dtype)
+    if dtype == np.uint8:
+        return random.integers(0, 256, shape, np.uint8)
     flags = np.asarray(random.random(shape) < 0.75)
     flags[(..., slice(1)) if shape else ...] = True
     return flags.astype(dtype)

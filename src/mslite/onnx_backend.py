@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from onnx import helper
 from onnx.backend import base
 
-from mslite.converter import convert
+from mslite.conversion import convert
 from mslite.errors import Error
 from mslite.lite import Interpreter
 

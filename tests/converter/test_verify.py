@@ -7,7 +7,7 @@ import pytest
 from support.models import normal, onnx_model
 
 import mslite
-from mslite.converter import pipeline, verify
+from mslite.converter import blame, pipeline, verify
 from mslite.converter.passes.patterns import produced_by
 from mslite.converter.passes.rewriter import Pass, rewrite
 from mslite.ir import operators as ops
@@ -27,7 +27,7 @@ def plant_pass(monkeypatch, build_instead):
     rule = rewrite(produced_by(ops.Softmax, "x"))(build_instead)
     rules = {op: [rule] if op is ops.Softmax else [] for op in OPERATORS.values()}
     passes = (pipeline.PASSES[0], Pass("planted", rules), *pipeline.PASSES[1:])
-    for module in (pipeline, verify):
+    for module in (pipeline, blame):
         monkeypatch.setattr(module, "PASSES", passes)
 
 
@@ -54,16 +54,16 @@ def test_the_check_can_be_turned_off(monkeypatch):
 
 @pytest.mark.parametrize("epsilon", [1.0, 0.01])
 def test_a_wrong_kernel_is_named_with_its_layer(monkeypatch, epsilon):
-    write_model = verify.write_model
+    write_model = blame.write_model
 
-    def write_for_a_wrong_kernel(graphs, manifest):
+    def write_for_a_wrong_kernel(graphs, *others):
         def spoil(node):
             is_target = isinstance(node.op, ops.LayerNorm)
             return replace(node, op=ops.LayerNorm(epsilon=epsilon)) if is_target else node
 
-        return write_model([replace(g, nodes=list(map(spoil, g.nodes))) for g in graphs], manifest)
+        return write_model([replace(g, nodes=list(map(spoil, g.nodes))) for g in graphs], *others)
 
-    for module in (pipeline, verify):
+    for module in (pipeline, blame):
         monkeypatch.setattr(module, "write_model", write_for_a_wrong_kernel)
     nodes = "a = MatMul(x, w) [norm] b = LayerNormalization(a, s) y = MatMul(b, w)"
     model = onnx_model(f"(float[n, 4] x) => (y) {{ {nodes} }}", w=normal(4, 4), s=normal(4))
@@ -108,14 +108,14 @@ def test_rounding_raises_no_false_alarm(name, rows):
             twice=np.arange(64) % 32,
             **{key: np.float32(number) for key, number in numbers.items()},
         )
-        skipped = pipeline.convert_and_report(model, {}, verify=True)[1].skipped
+        skipped = pipeline.convert_source(model).verdict.skipped
         # Outputs of different shapes cannot be compared, and the verdict has to say so.
         assert not skipped or (name == "count_of_ties" and "changes an output's shape" in skipped)
 
 
 def test_larger_inputs_are_tried_until_the_windows_fit():
     model = onnx_model("(float[n, 1, h] x) => (y) { y = MaxPool<kernel_shape = [40]>(x) }")
-    assert pipeline.convert_and_report(model, {}, verify=True)[1] == verify.Verdict(error=0)
+    assert pipeline.convert_source(model).verdict == verify.Verdict(error=0)
 
 
 def test_a_model_that_no_made_up_input_fits_warns():
@@ -130,7 +130,7 @@ def test_a_decoder_with_a_cache_is_checked():
         grown = Concat<axis = 1>(cache, x)
         y = Concat<axis = 0>(grown, mask)
     }"""
-    assert pipeline.convert_and_report(onnx_model(text), {}, True)[1] == verify.Verdict(error=0.0)
+    assert pipeline.convert_source(onnx_model(text)).verdict == verify.Verdict(error=0.0)
 
 
 def test_outputs_that_are_all_nan_count_as_unchecked():
@@ -150,4 +150,4 @@ def test_outputs_that_are_all_nan_count_as_unchecked():
     ids=["raw audio", "a cache with unrelated axis names"],
 )
 def test_inputs_are_found_for(text):
-    assert not pipeline.convert_and_report(onnx_model(text), {}, True)[1].skipped
+    assert not pipeline.convert_source(onnx_model(text)).verdict.skipped

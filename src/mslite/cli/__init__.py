@@ -3,6 +3,7 @@
 import io
 import json
 import sys
+import warnings
 from collections.abc import Sequence
 
 import click
@@ -10,15 +11,17 @@ import click
 import mslite
 from mslite.cli.bench import bench
 from mslite.cli.convert import convert
+from mslite.cli.eval import evaluate
 from mslite.cli.inspect import inspect
-from mslite.cli.output import printable
+from mslite.cli.output import note, printable
+from mslite.cli.replay import replay
 from mslite.cli.run import run
 
 _INTERRUPTED = 130
 
 
 @click.group(
-    commands=[convert, run, inspect, bench],
+    commands=[convert, run, inspect, bench, evaluate, replay],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(mslite.__version__, prog_name="mslite")
@@ -31,7 +34,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a name's characters.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        commands.main(arguments, "mslite", standalone_mode=False)
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", UserWarning)
+            warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
+            commands.main(arguments, "mslite", standalone_mode=False)
         return
     except click.ClickException as error:
         error.show()

@@ -8,8 +8,9 @@ import numpy as np
 from mslite.cli import options
 from mslite.cli.output import print_json, print_table, say, shapes_text
 from mslite.lite import Interpreter, Layer
-from mslite.lite._arrays import load_inputs
 from mslite.lite._trial import made_up_inputs, time_runs
+from mslite.samples.arguments import read_arguments
+from mslite.samples.runner import Runner
 
 _WARM_UP_RUNS = 3
 _PERCENTILES = {"min": 0, "p50": 50, "p90": 90, "p99": 99, "max": 100}
@@ -36,7 +37,7 @@ def bench(
     """Time a model, on INPUTS as `run` takes them, or on made-up ones."""
     interpreter = Interpreter(options.open_model(model, shapes), **settings)
     if inputs:
-        arrays = load_inputs(inputs, [port.name for port in interpreter.inputs])
+        arrays = dict(read_arguments(Runner(interpreter, settings["graph"]), inputs))
     else:
         arrays = made_up_inputs(interpreter, shapes, interpreter.run)
     time_runs(interpreter, arrays, _WARM_UP_RUNS)

@@ -1,6 +1,8 @@
 """mslite convert"""
 
+import os
 from collections.abc import Sequence
+from typing import Any
 
 import click
 
@@ -18,7 +20,8 @@ def _parse_state(
 
 @click.command()
 @click.argument("model")
-@click.option("-o", "--output", required=True, metavar="OUT.msl", help="The file to write.")
+@click.option("-o", "--output", metavar="OUT.msl", help="The file to write.")
+@click.option("--config", metavar="FILE.toml", help="Any of these options; a flag overrides it.")
 @options.input_shape
 @click.option(
     "--state",
@@ -27,36 +30,42 @@ def _parse_state(
     callback=_parse_state,
     help="Feed an input from an output of the last call; * is the same text in both names.",
 )
+@click.option("--preprocess", metavar="FILE.toml", help="Processing to bake into the model.")
+@click.option("--labels", metavar="FILE", help="The classes' names, one on each line.")
+@click.option("--replay", metavar="SET.replay", help="Write nothing unless this set passes.")
+@click.option("--embed-replay", is_flag=True, help="Put that set's samples into the model.")
 @click.option("--no-verify", is_flag=True, help="Do not compare the result with its source.")
 @options.as_json
 def convert(
     model: str,
-    output: str,
+    config: str | None,
     shapes: options.Shapes,
-    state: dict[str, str],
     no_verify: bool,
     as_json: bool,
+    **flags: Any,
 ) -> None:
     """Convert and optimize an ONNX, TFLite, MindIR, .mir or .msl model."""
-    from mslite.converter.pipeline import convert_and_report
+    from mslite.conversion.config import configure
+    from mslite.conversion.steps import run_steps
 
-    options.check_destination(output, model)
-    converted, verdict = convert_and_report(model, shapes, not no_verify, state)
-    converted.save(output)
-    size = len(converted._content)
-    if verdict.skipped and not no_verify:
+    given = {name: x for name, x in (flags | {"input_shape": shapes}).items() if x or x == ""}
+    settings = configure(config, **given, verify=False if no_verify else None)
+    if (output := settings.output) is None:
+        raise click.UsageError("Missing option '-o' / '--output'.")
+    sources = model, config, settings.preprocess, settings.labels, settings.replay
+    options.check_destination(output, *(x for x in sources if isinstance(x, str | os.PathLike)))
+    conversion, result = run_steps(model, settings)
+    conversion.model.save(output)
+    size, verdict = len(conversion.model._content), conversion.verdict
+    if verdict.skipped and settings.verify:
         note(f"Warning: the conversion was not checked: {verdict.skipped}")
     if as_json:
-        error = None if verdict.skipped else min(verdict.error, 1.0)
-        print_json(
-            {
-                "output": output,
-                "file_bytes": size,
-                "verified": not verdict.skipped,
-                "relative_error": error,
-            }
-        )
+        facts = {"output": output, "file_bytes": size, "verified": not verdict.skipped}
+        facts["relative_error"] = None if verdict.skipped else min(verdict.error, 1.0)
+        print_json(facts | ({"replay": result.to_dict()} if result else {}))
         return
     say(f"Wrote {output} ({size_text(size)}).")
     if not verdict.skipped:
         say(f"Checked against the source: it differs by {verdict.error:.1e} of the largest output.")
+    if result:
+        say(str(result))

@@ -1,15 +1,14 @@
 """What the commands share: options, and opening the model that they name."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import click
 
 from mslite._dtypes import MAX_RANK
-from mslite._files import reading
-from mslite.cli.output import note
+from mslite._files import PathLike
 from mslite.errors import Error
-from mslite.ir.file.container import is_msl
 from mslite.lite import Model
 
 Shapes = Mapping[str, Sequence[int]]
@@ -50,20 +49,23 @@ memory_limit = click.option(
 
 def open_model(path: str, shapes: Shapes | None = None) -> Model:
     """A converted model as it is, and any other converted in memory."""
-    with reading(path) as file:
-        head = file.read(16)
-    if is_msl(head) or (path.endswith(".msl") and len(head) < 16):
-        return Model(path)
-    # Importing the converter takes longer than most runs do.
-    from mslite.converter.pipeline import convert_and_report
+    from mslite.replay.opening import open_model
 
-    model, verdict = convert_and_report(path, shapes or {}, verify=True)
-    if verdict.skipped:
-        note(f"Warning: the conversion was not checked: {verdict.skipped}")
-    return model
+    return open_model(path, shapes)[0]
 
 
-def check_destination(destination: str, *sources: str) -> None:
+@contextmanager
+def instruction_set(name: str | None) -> Iterator[None]:
+    """Models that are loaded inside use this one."""
+    before = os.environ.get("MSLITE_ISA", "")
+    os.environ["MSLITE_ISA"] = before if name is None else name.lower()
+    try:
+        yield
+    finally:
+        os.environ["MSLITE_ISA"] = before
+
+
+def check_destination(destination: str, *sources: PathLike) -> None:
     """Fail before the work is done, and never write over what is being read."""
     if not os.path.isdir(os.path.dirname(destination) or ".") or os.path.isdir(destination):
         raise Error(f"cannot write '{destination}': it is a folder, or its folder does not exist")

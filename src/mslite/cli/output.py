@@ -58,3 +58,7 @@ def size_text(count: int) -> str:
         if count >= scale:
             return f"{count / scale:.1f} {unit}"
     return f"{count} B"
+
+
+def share_text(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"

@@ -1,5 +1,6 @@
 """mslite run"""
 
+import math
 from typing import Any
 
 import click
@@ -9,14 +10,19 @@ from numpy.typing import NDArray
 from mslite.cli import options
 from mslite.cli.output import print_json, print_table, say, shape_text
 from mslite.lite import Interpreter
-from mslite.lite._arrays import load_inputs, save_outputs, split_argument
+from mslite.lite._arrays import save_outputs, split_argument
+from mslite.samples.arguments import are_many, read_arguments, run_each
+from mslite.samples.decisions import ranked
+from mslite.samples.runner import Runner
+from mslite.samples.sample import Arrays, class_name
 
-_SHOWN_ELEMENTS = 8
+_SHOWN_ELEMENTS, _SHOWN_CLASSES = 8, 5
 
 
 @click.command()
 @click.argument("model")
 @click.argument("inputs", nargs=-1)
+@click.option("--text", help="A text to run, for a model with a tokenizer.")
 @click.option("-o", "--output", metavar="OUT.npz", help="Save the outputs, keyed by name.")
 @options.threads
 @options.device
@@ -24,27 +30,77 @@ _SHOWN_ELEMENTS = 8
 @options.memory_limit
 @options.as_json
 def run(
-    model: str, inputs: tuple[str, ...], output: str | None, as_json: bool, **settings: Any
+    model: str,
+    inputs: tuple[str, ...],
+    text: str | None,
+    output: str | None,
+    as_json: bool,
+    **settings: Any,
 ) -> None:
     """Run a model.
 
-    INPUTS are an .npz keyed by input name, or .npy files: in the model's order, or as NAME=FILE.
+    INPUTS are images, WAV or .txt files, or a folder of samples. Arrays are an .npz keyed by input
+    name, or .npy files: in the model's order, or as NAME=FILE.
     """
-    interpreter = Interpreter(options.open_model(model), **settings)
-    names = [port.name for port in interpreter.inputs]
+    runner = Runner(Interpreter(options.open_model(model), **settings), settings["graph"])
     if output is not None:
-        options.check_destination(output, model, *(split_argument(x, names)[1] for x in inputs))
-    results = interpreter.run(load_inputs(inputs, names))
+        paths = (split_argument(x, runner.input_names)[1] for x in inputs)
+        options.check_destination(output, model, *paths)
+    if text is None and are_many(runner, inputs):
+        _run_each(runner, inputs, output, as_json)
+        return
+    results = runner.interpreter.run(read_arguments(runner, inputs, text))
     if output is not None:
         save_outputs(output, results)
     if as_json:
-        described = [_describe(name, y, with_values=output is None) for name, y in results.items()]
-        print_json({"outputs": described, "output": output})
+        print_json(_facts(runner, results, with_values=output is None) | {"output": output})
         return
-    rows = ((name, y.dtype, shape_text(y.shape), _preview(y)) for name, y in results.items())
-    print_table(["Output", "Type", "Shape", "Values"], rows)
+    if answers := _answers(runner, results):
+        print_table(["Label", "Score>"], ((x["label"], f"{x['score'] or 0:.4g}") for x in answers))
+    elif answers is not None:
+        say("No class reaches its threshold.")
+    else:
+        rows = ((name, y.dtype, shape_text(y.shape), _preview(y)) for name, y in results.items())
+        print_table(["Output", "Type", "Shape", "Values"], rows)
     if output is not None:
         say(f"Wrote {output}.")
+
+
+def _run_each(runner: Runner, inputs: tuple[str, ...], output: str | None, as_json: bool) -> None:
+    described = []
+    for name, results in run_each(runner, inputs, output):
+        if as_json:
+            described.append({"name": name} | _facts(runner, results, with_values=output is None))
+        elif (answers := _answers(runner, results)) is not None:
+            best = (f"{x['label']} {x['score'] or 0:.4g}" for x in answers[:1])
+            say(f"{name}: {next(best, 'none')}")
+        else:
+            say(f"{name}: {_preview(next(iter(results.values())))}")
+    if as_json:
+        print_json({"samples": described, "output": output})
+    elif output is not None:
+        say(f"Wrote {output}.")
+
+
+def _answers(runner: Runner, results: Arrays) -> list[dict[str, Any]] | None:
+    """The best classes, if the model is known to be a classifier."""
+    best = ranked(results, runner.roles, _SHOWN_CLASSES)
+    if best is None or not (runner.labels or runner.processing):
+        return None
+    return [
+        {
+            "class": n,
+            "label": class_name(n, runner.labels),
+            "score": x if math.isfinite(x) else None,
+        }
+        for n, x in best
+    ]
+
+
+def _facts(runner: Runner, results: Arrays, with_values: bool) -> dict[str, Any]:
+    answers = _answers(runner, results)
+    outputs = [_describe(name, y, with_values) for name, y in results.items()]
+    return {"outputs": outputs} | ({} if answers is None else {"top": answers})
 
 
 def _describe(name: str, y: NDArray[Any], with_values: bool) -> dict[str, Any]:

@@ -1,92 +1,143 @@
-"""The whole conversion: import, optimize, write, check."""
+"""From a source to a checked model: import, bake, optimize, write, check."""
 
+import json
+import os
 import tempfile
-import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
+
+import numpy as np
 
 import mslite
+from mslite._files import PathLike, reading
+from mslite._text import read_labels
 from mslite.converter.passes import PASSES
-from mslite.converter.pytorch import ExampleCall, is_module
+from mslite.converter.processing.bake import bake
+from mslite.converter.processing.settings import Processing
+from mslite.converter.pytorch import ExampleCall
 from mslite.converter.sources import Source, import_model
 from mslite.converter.state import bind_state
-from mslite.converter.verify import Verdict
-from mslite.converter.verify import verify as check
+from mslite.converter.verify import Verdict, verify
 from mslite.errors import Error
+from mslite.ir.file import attachments
+from mslite.ir.file.read import read_model
 from mslite.ir.file.write import write_model
 from mslite.ir.graph import Graph
+from mslite.ir.transforms.markers import drop_barriers
 from mslite.lite import Model
 
 
-def convert(
-    model: Source | Callable[..., Any],
-    *,
-    example_inputs: Any = None,
-    input_shape: Mapping[str, Sequence[int]] | None = None,
-    state: Mapping[str, str] | None = None,
-    verify: bool = True,
-) -> Model:
-    """Convert an ONNX, TFLite, MindIR, .mir or .msl model: a path, bytes or `onnx.ModelProto`.
-
-    A `torch.nn.Module` is traced on `example_inputs`: a tensor, a tuple of arguments or a dict of
-    keyword arguments. Its shapes are the example's, except where `input_shape` has -1.
-
-    `input_shape` fixes dynamic sizes by input name; a size of -1 stays as it is. `state` maps
-    an input to the output that feeds it on the next call. With `verify`, a result that does not
-    answer as its source does raises `mslite.CheckError`.
-    """
-    shapes = {} if input_shape is None else input_shape
-    if is_module(model):
-        call = ExampleCall(model, example_inputs, _checked_shapes(shapes))
-        converted, verdict = _convert_module(call, verify, state)
-    elif example_inputs is not None:
-        raise Error("example_inputs is only for a torch.nn.Module")
-    else:
-        converted, verdict = convert_and_report(cast(Source, model), shapes, verify, state)
-    if verify and verdict.skipped:
-        warnings.warn(f"the conversion was not checked: {verdict.skipped}", stacklevel=2)
-    return converted
+@dataclass(frozen=True)
+class Options:
+    input_shape: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    state: Mapping[str, str] = field(default_factory=dict)
+    processing: Processing = field(default_factory=Processing)
+    labels: PathLike | Sequence[str] = ()
+    verify: bool = True
 
 
-def convert_and_report(
-    source: Source,
-    shapes: Mapping[str, Sequence[int]],
-    verify: bool,
-    state: Mapping[str, str] | None = None,
-) -> tuple[Model, Verdict]:
-    shapes = _checked_shapes(shapes)
-    originals, origin = import_model(source, shapes)
-    originals = bind_state(originals, state or {})
-    options = {"input_shape": shapes, "state": dict(state or {})}
-    manifest = {"mslite": mslite.__version__, "source": origin, "options": options}
-    model = Model._adopt(write_model(list(map(optimize, originals)), manifest))
-    if not verify:
-        return model, Verdict(skipped="it was turned off")
-    verdicts = [check(original, model) for original in originals]
+@dataclass(frozen=True)
+class Conversion:
+    """`originals` are the graphs with their processing, before any pass."""
+
+    model: Model
+    originals: list[Graph]
+    verdict: Verdict
+
+
+def convert_source(source: Source, options: Options | None = None) -> Conversion:
+    options = options or Options()
+    originals, manifest, attached = _import(source, options)
+    graphs = [drop_barriers(optimize(graph)) for graph in originals]
+    model = Model._adopt(write_model(graphs, manifest, attached))
+    if not options.verify:
+        return Conversion(model, originals, Verdict(skipped="it was turned off"))
+    verdicts = [verify(original, model) for original in originals]
     # The least assuring verdict stands for the file.
-    return model, max(verdicts, key=lambda verdict: (bool(verdict.skipped), verdict.error))
+    return Conversion(model, originals, max(verdicts, key=lambda x: (bool(x.skipped), x.error)))
 
 
-def _convert_module(
-    call: ExampleCall,
-    verify: bool,
-    state: Mapping[str, str] | None,
-) -> tuple[Model, Verdict]:
+def convert_module(module: Any, example_inputs: Any, options: Options) -> Conversion:
+    call = ExampleCall(module, example_inputs, _checked_shapes(options.input_shape))
     with tempfile.TemporaryDirectory(prefix="mslite-") as folder:
         path = call.export(Path(folder))
-        model, verdict = convert_and_report(path, {}, verify, state)
-    if verify:
-        call.check(model)
+        conversion = convert_source(path, replace(options, input_shape={}))
+        if options.verify:
+            is_bare = options.processing == Processing()
+            bare = conversion if is_bare else convert_source(path, Options(state=options.state))
+            call.check(bare.model)
     # Where no made-up input fits the model, the example has still checked it.
-    return model, Verdict(verdict.error)
+    return replace(conversion, verdict=Verdict(conversion.verdict.error))
 
 
 def optimize(graph: Graph) -> Graph:
     for run_pass in PASSES:
         graph = run_pass(graph)
     return graph
+
+
+def originals_of(model: Model, source: Source) -> list[Graph]:
+    """The graphs that `source` gives, before any pass, with the options that made `model`."""
+    given = read_model(model._content)[1].get("options", {})
+    attached = {name: bytes(x) for name, x in attachments.read_attachments(model._content).items()}
+    sections = json.loads(attached.get(attachments.PROCESSING, b"{}"))
+    sections.pop("text", None)
+    labels = attachments.decode_labels(attached.get(attachments.LABELS, b""))
+    options = Options(
+        given.get("input_shape", {}), given.get("state", {}), Processing.read(sections), labels
+    )
+    return _import(source, options)[0]
+
+
+def with_attachment(model: Model, name: str, content: bytes) -> Model:
+    graphs, manifest = read_model(model._content)
+    attached = {key: bytes(x) for key, x in attachments.read_attachments(model._content).items()}
+    return Model._adopt(write_model(graphs, manifest, attached | {name: content}))
+
+
+def _import(
+    source: Source, options: Options
+) -> tuple[list[Graph], dict[str, Any], dict[str, bytes]]:
+    shapes = _checked_shapes(options.input_shape)
+    graphs, origin = import_model(source, shapes)
+    first, *others = bind_state(graphs, options.state)
+    kept, layout = _kept_from(source) if origin["format"] == "msl" else ({}, None)
+    if attachments.PROCESSING in kept and options.processing != Processing():
+        raise Error("the model has its processing baked in already", "convert its source instead")
+    baked = bake(first, options.processing, _labels(options, first))
+    given = {"input_shape": shapes, "state": dict(options.state)}
+    manifest = {"mslite": mslite.__version__, "source": origin, "options": given}
+    if layout := baked.layout or layout:
+        manifest["image_layout"] = layout
+    return [baked.graph, *others], manifest, kept | baked.attachments
+
+
+def _kept_from(source: Any) -> tuple[dict[str, bytes], str | None]:
+    """What a converted model takes along when it is converted again."""
+    if not isinstance(source, bytes):
+        with reading(source) as file:
+            source = file.read()
+    content = np.frombuffer(source, np.uint8)
+    attached = {name: bytes(x) for name, x in attachments.read_attachments(content).items()}
+    attached.pop(attachments.SELF_CHECK, None)
+    return attached, read_model(content)[1].get("image_layout")
+
+
+def _labels(options: Options, graph: Graph) -> list[str]:
+    if isinstance(options.labels, str | os.PathLike):
+        sizes = [n for n in graph.outputs[0].value.shape[-1:] if isinstance(n, int)]
+        offset = options.processing.scores.label_offset if options.processing.scores else 0
+        return read_labels(options.labels, sizes[0] - offset if sizes else None)
+    try:
+        labels = list(options.labels)
+        if all(isinstance(x, str) and "\0" not in x and x.encode() is not None for x in labels):
+            return labels
+    except (TypeError, UnicodeError):
+        pass
+    raise Error("labels must be a file's path, or a list of texts")
 
 
 def _checked_shapes(shapes: Mapping[str, Sequence[int]]) -> dict[str, list[int]]:

@@ -11,8 +11,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from mslite.converter.agreement import relative_error
 from mslite.converter.input_shapes import Shapes, check_input_names, input_shape
-from mslite.converter.verify import relative_error
 from mslite.errors import CheckError, Error
 from mslite.ir.types import Array
 from mslite.lite import Interpreter, Model

@@ -1,26 +1,24 @@
 """Checks a converted model, on the native runtime, against the unoptimized graph's reference."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from mslite._samples import seeded_inputs
-from mslite.converter.passes import PASSES
+from mslite.converter.agreement import agrees, distance, relative_error, run_natively
+from mslite.converter.blame import culprit
 from mslite.errors import CheckError, Error
 from mslite.ir import operators as ops
 from mslite.ir.dims import Symbolic
 from mslite.ir.evaluate import EvaluationError, apply_reference, evaluate
-from mslite.ir.file.write import write_model
-from mslite.ir.graph import Graph, Node, Port, Value
+from mslite.ir.graph import Graph, Node, Value
 from mslite.ir.operator import Operator
 from mslite.ir.types import Array, TensorType
-from mslite.lite import Interpreter, Model
+from mslite.lite import Model
 
-# Of the tensor's largest magnitude. float16 outputs may round to the neighbouring number.
-TOLERANCE, FLOAT16_TOLERANCE = 1e-4, 2e-3
 # A few units in the last place: about what reordering a layer's arithmetic does to its result.
 _ROUNDING_NOISE = 1e-6
 _NOISE_SEEDS = 3
@@ -29,7 +27,7 @@ _SUMMING = ops.Linear | ops.Reduce | ops.AveragePool | ops.LayerNorm | ops.Softm
 _ARITHMETIC = ops.Add | ops.Sub | ops.Mul | ops.Div | ops.Pow
 _FUNCTIONS = ops.Exp | ops.Log | ops.Erf | ops.Sin | ops.Cos | ops.Activation
 # (batch, other dynamic sizes), tried in turn: no one size suits every network's windows.
-_SIZES = ((2, 7), (1, 32), (1, 64), (1, 224), (1, 1), (1, 16000))
+_SIZES = ((2, 7), (1, 32), (1, 64), (1, 224), (1, 1), (1, 16000), (12, 32))
 
 
 @dataclass(frozen=True)
@@ -55,14 +53,14 @@ def verify(original: Graph, model: Model) -> Verdict:
             reason = "its outputs are NaN for made-up inputs"
             continue
         try:
-            found = _run(model, original, inputs)
+            found = run_natively(model, original, inputs)
         except Error as error:
             cause = f"the converted model fails where its source runs: {error}"
-            raise CheckError(f"{cause}; {_culprit(original, inputs)}") from None
+            raise CheckError(f"{cause}; {culprit(original, inputs)}") from None
         error_ratio = max(map(relative_error, found, expected))
         if difference := first_difference(original, inputs, found, expected):
             raise CheckError(
-                f"{difference}; {_culprit(original, inputs)}",
+                f"{difference}; {culprit(original, inputs)}",
                 "this is a fault in mslite, so please report it; --no-verify skips the check",
             )
         if error_ratio == np.inf:
@@ -93,12 +91,6 @@ def _candidate_inputs(graph: Graph) -> Iterator[list[Array]]:
             return
 
 
-def relative_error(found: Array, expected: Array) -> float:
-    if found.shape != expected.shape:
-        return np.inf
-    return float(_distance(found, expected).max(initial=0) / (_magnitude(expected) or 1))
-
-
 def _without_random(graph: Graph) -> Graph:
     """The part of the graph that gives the same results on every run."""
     random: set[Value] = set()
@@ -111,43 +103,11 @@ def _without_random(graph: Graph) -> Graph:
     return replace(graph, nodes=nodes, outputs=[p for p in graph.outputs if p.value not in random])
 
 
-def _run(model: Model, graph: Graph, inputs: Sequence[Array]) -> list[Array]:
-    given = dict(zip(graph.inputs, inputs, strict=True))
-    with Interpreter(model, graph=graph.name) as interpreter:
-        interpreter.reset({port.name: x for port, x in given.items() if port.state})
-        outputs = interpreter.run({port.name: x for port, x in given.items() if not port.state})
-        states = interpreter.state
-    outputs |= {port.state: states[port.name] for port in graph.inputs if port.state}
-    return [outputs[port.name] for port in graph.outputs]
-
-
-def _magnitude(x: Array) -> float:
-    return float(np.abs(x[np.isfinite(x)].astype(np.float64)).max(initial=0))
-
-
-def _distance(found: Array, expected: Array) -> Array:
-    """Where made-up inputs leave a function's domain, the reference's NaN proves nothing."""
-    with np.errstate(all="ignore"):
-        apart = np.abs(found.astype(np.float64) - expected.astype(np.float64))
-        apart = np.where(np.isnan(apart), np.inf, apart)
-        if expected.dtype.kind != "f":
-            apart = np.maximum(apart, found != expected)
-        return np.where((found == expected) | np.isnan(expected), 0, apart)
-
-
-def _agrees(found: Array, expected: Array, slack: float = 0) -> bool:
-    if (found.shape, found.dtype) != (expected.shape, expected.dtype):
-        return slack == np.inf
-    ratio = FLOAT16_TOLERANCE if expected.dtype == np.float16 else TOLERANCE
-    allowed = ratio * _magnitude(expected) if expected.dtype.kind == "f" else 0
-    return bool((_distance(found, expected) <= allowed + slack).all())
-
-
 def first_difference(
     graph: Graph, inputs: list[Array], found: list[Array], expected: list[Array]
 ) -> str:
     """How two runs of `graph` differ, beyond what rounding does to it: ties and cancellation."""
-    if all(map(_agrees, found, expected)):
+    if all(map(agrees, found, expected)):
         return ""
     slacks = [0.0] * len(expected)
     try:
@@ -156,16 +116,14 @@ def first_difference(
         reference = []
     for noisy in _noisy_results(graph, inputs) if reference else ():
         for index, (moved, exact) in enumerate(zip(noisy, reference, strict=True)):
-            spread = (
-                _distance(moved, exact).max(initial=0) if moved.shape == exact.shape else np.inf
-            )
+            spread = distance(moved, exact).max(initial=0) if moved.shape == exact.shape else np.inf
             slacks[index] = max(slacks[index], _NOISE_MARGIN * spread)
-        if all(map(_agrees, found, expected, slacks)):
+        if all(map(agrees, found, expected, slacks)):
             return ""
     return next(
         f"output '{port.name}' changed by {relative_error(y, exact):.2g} of its largest value"
         for port, y, exact, slack in zip(graph.outputs, found, expected, slacks, strict=True)
-        if not _agrees(y, exact, slack)
+        if not agrees(y, exact, slack)
     )
 
 
@@ -219,37 +177,3 @@ def _with_noise(graph: Graph, random: np.random.Generator, sign: int) -> Graph:
         return replace(node, op=_Noisy(op=replace(op, **inner), random=random, sign=sign))
 
     return replace(graph, nodes=list(map(noisy, graph.nodes)))
-
-
-def _culprit(original: Graph, inputs: list[Array]) -> str:
-    """Names the first pass, or else the kernel, after which a layer's result differs."""
-    expected = {value.name: y for value, y in _all_results(original, inputs).items() if value.name}
-    graph = original
-    for optimize in PASSES:
-        graph = optimize(graph)
-        try:
-            results = _all_results(graph, inputs)
-        except EvaluationError as error:
-            return f"the pass '{optimize.name}' broke {error}"
-        for value, y in results.items():
-            if value.name in expected and not _agrees(y, expected[value.name]):
-                return f"the pass '{optimize.name}' changed {_describe(value)}"
-    exposed = replace(graph, outputs=[Port(str(i), value) for i, value in enumerate(results)])
-    try:
-        native = _run(Model._adopt(write_model([exposed], {})), exposed, inputs)
-    except Error:
-        return "the passes are right, but the runtime fails"
-    for (value, exact), y in zip(results.items(), native, strict=True):
-        if not _agrees(y, exact):
-            return f"the kernel is wrong for {_describe(value)}"
-    return "no single layer is to blame"
-
-
-def _all_results(graph: Graph, inputs: list[Array]) -> dict[Value, Array]:
-    results: dict[Value, Array] = {}
-    evaluate(graph, inputs, lambda node, value, y: results.setdefault(value, y))
-    return results
-
-
-def _describe(value: Value) -> str:
-    return f"{value.producer.op.name} '{value.producer.source}'" if value.producer else value.name

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from mslite.converter import convert
+from mslite.converter.pipeline import Options, convert_source
 from mslite.converter.sources import Source
 from mslite.converter.verify import first_difference
 from mslite.errors import CheckError, Error
@@ -65,7 +65,7 @@ def check_file(
     expected = [y.numpy() for y in flatten(signature.call(network, signature.examples))[0]]
     remedy = "verify=False skips this check"
     try:
-        with Interpreter(convert(content(), verify=False)) as interpreter:
+        with Interpreter(convert_source(content(), Options(verify=False)).model) as interpreter:
             found = interpreter.run(dict(zip(signature.input_names, inputs, strict=True)))
     except Error as error:
         raise CheckError(f"the exported model fails on the examples: {error}", remedy) from None

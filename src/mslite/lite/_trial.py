@@ -9,7 +9,7 @@ from mslite.lite._arrays import Arrays
 from mslite.lite._interpreter import Interpreter
 
 # (batch, other dynamic sizes), tried in turn.
-_SIZES = ((1, 128), (1, 224), (1, 16), (1, 1), (1, 16000))
+_SIZES = ((1, 128), (1, 224), (1, 16), (1, 1), (1, 16000), (720, 640))
 _DEFAULT_SECONDS, _FEWEST_RUNS, _MOST_RUNS = 2.0, 10, 10_000
 
 

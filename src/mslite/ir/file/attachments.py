@@ -1,11 +1,14 @@
 """What a model's file holds beside its graphs, read without decoding those."""
 
 import struct
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from mslite.errors import Error
 from mslite.ir.file import container
 from mslite.ir.file import schema_generated as schema
+from mslite.ir.graph import Role
 from mslite.ir.types import Array
 
 LABELS = "labels"
@@ -21,13 +24,35 @@ REPLAY = "replay"
 """A replay set that the user asked to embed."""
 
 
+def encode_labels(labels: Iterable[str]) -> bytes:
+    return "".join(f"{label}\0" for label in labels).encode()
+
+
+def decode_labels(content: bytes) -> tuple[str, ...]:
+    return tuple(content.decode(errors="replace").split("\0")[:-1])
+
+
 def read_attachments(content: Array) -> dict[str, Array]:
     """Views of `content`, by name."""
-    tables: Any = schema  # Generated without annotations.
-    try:
-        model = tables.Model.GetRootAs(content.data, 4)
+    with _root(content) as model:
         weights = content[container.aligned(4 + int(content[:4].view("<u4")[0])) :]
         entries = map(model.Attachments, range(model.AttachmentsLength()))
         return {x.Name().decode(): weights[x.Offset() :][: x.Size()] for x in entries}
-    except (struct.error, AttributeError, LookupError, TypeError, ValueError):
+
+
+def read_roles(content: Array, graph: str | None) -> dict[str, Role]:
+    """By the output's name."""
+    with _root(content) as model:
+        graphs = map(model.Graphs, range(model.GraphsLength()))
+        table = next(x for x in graphs if graph is None or x.Name() == graph.encode())
+        ports = map(table.Outputs, range(table.OutputsLength()))
+        return {x.Name().decode(errors="replace"): Role(x.Role()) for x in ports if x.Role()}
+
+
+@contextmanager
+def _root(content: Array) -> Iterator[Any]:
+    tables: Any = schema  # Generated without annotations.
+    try:
+        yield tables.Model.GetRootAs(content.data, 4)
+    except (struct.error, AttributeError, LookupError, TypeError, ValueError, StopIteration):
         raise Error("the model is damaged") from None

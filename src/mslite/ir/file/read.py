@@ -119,7 +119,7 @@ class _Decoder:
         op = self._operator(table, depth)
         inputs = [None if at == -1 else values.use(at) for at in self._list(table, "Inputs")]
         outputs = tuple(map(values.define, self._list(table, "Outputs")))
-        least, most = input_counts(type(op))
+        least, most = input_counts(type(op))  # type: ignore[arg-type]
         _require(
             least <= len(inputs) <= (most or len(inputs))
             and all(inputs[:least] if most else inputs)

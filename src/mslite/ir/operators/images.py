@@ -103,7 +103,8 @@ class ResizeImage(Operator, opcode=56):
         v, u = (chroma[:, i::2].repeat(2, 0).repeat(2, 1) - 128 for i in (0, 1))
         black, gain, rv, gu, gv, bu = FULL_RANGE if self.source == Pixels.NV21 else VIDEO_RANGE
         y = (luma - black) * gain + 2**15
-        return (np.stack([y + rv * v, y - gu * u - gv * v, y + bu * u], 2) >> 16).clip(0, 255)
+        rgb = np.stack([y + rv * v, y - gu * u - gv * v, y + bu * u], 2) >> 16
+        return np.asarray(rgb.clip(0, 255))
 
     def _in_color(self, rgb: Array) -> Array:
         if self.color == Pixels.GRAY:

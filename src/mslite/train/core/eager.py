@@ -106,7 +106,8 @@ def escaped() -> UsageError:
 
 
 def _run(node: Node) -> list[Array]:
-    op, arrays = node.op, [x and array_of(x) for x in node.inputs]
+    op = node.op
+    arrays: list[Any] = [array_of(x) if x else None for x in node.inputs]
     # A slice's bounds are part of its model, and a loop over batches has new ones each time.
     if isinstance(op, (*_VIEWS, ops.Slice)):
         return apply_reference(op, arrays)

@@ -8,13 +8,13 @@ from itertools import islice
 
 import numpy as np
 
-from mslite._audio import read_audio
 from mslite._files import PathLike, reading
-from mslite._folders import kind_of, list_folder
-from mslite._images import read_image
 from mslite._text import read_text
 from mslite.errors import Error
 from mslite.lite._arrays import load_arrays
+from mslite.samples.audio import at_rate, read_sound
+from mslite.samples.folders import kind_of, list_folder
+from mslite.samples.images import read_image
 from mslite.train.core.location import UsageError
 from mslite.train.data.items import Array, Columns, Item, Stream, Table, as_columns
 
@@ -86,7 +86,8 @@ class Files(Source):
             case "image":
                 columns = {"": read_image(path)}
             case "audio":
-                columns = {"": read_audio(path, self.rate)}
+                sound = read_sound(path)
+                columns = {"": at_rate(sound, self.rate or sound.rate)}
             case "text":
                 columns = {"": np.asarray(read_text(path).removesuffix("\n"))}
             case "arrays":

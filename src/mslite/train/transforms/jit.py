@@ -2,7 +2,7 @@
 
 import functools
 import warnings
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from types import MethodType
 from typing import Any
 
@@ -52,7 +52,7 @@ class _Compiled:
         require_function(function, "recompute" if stays_whole else "jit")
         named_after(function)(self)
         self.__wrapped__, self._stays_whole = function, stays_whole
-        self._graphs: list[tuple[Hashable, Traced]] = []
+        self._graphs: list[tuple[object, Traced]] = []
         self._has_warned = False
 
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:

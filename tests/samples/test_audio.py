@@ -7,7 +7,12 @@ import pytest
 import soundfile
 
 import mslite
-from mslite._audio import read_audio, resample
+from mslite.samples.audio import at_rate, read_sound, resample
+
+
+def read_audio(path, rate=None):
+    sound = read_sound(path)
+    return sound.wave if rate is None else at_rate(sound, rate)
 
 
 def tone(hertz, rate, seconds=0.2):

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image, ImageOps
 
 import mslite
-from mslite._images import read_image
+from mslite.samples.images import read_image
 
 RGB = np.random.default_rng(0).integers(0, 256, (20, 30, 3), np.uint8)
 GREY = RGB[..., 0]

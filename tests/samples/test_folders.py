@@ -3,7 +3,7 @@
 import pytest
 
 import mslite
-from mslite._folders import kind_of, list_folder
+from mslite.samples.folders import kind_of, list_folder
 
 LITTER = [".DS_Store", "._a.jpg", "Thumbs.db", "desktop.ini", "__MACOSX/a.jpg", ".git/a.jpg"]
 SIDE_FILES = ["README", "README.txt", "classes.txt", "LICENSE", "meta.json"]

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
-from mslite._classes import as_numbers, look_up, typed_classes
 from mslite._files import PathLike, reading
 from mslite._text import abridged, folded, read_table
 from mslite.errors import Error
+from mslite.samples.classes import as_numbers, look_up, typed_classes
 
 Kind: TypeAlias = Literal["image", "audio", "text", "arrays"]
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from mslite._files import PathLike, reading
 from mslite.errors import Error
+from mslite.samples.sample import Sound
 
 MAX_VALUES = 1 << 28
 MAX_RATE = 768_000
@@ -20,8 +21,8 @@ _CUTOFF = 0.95
 _KAISER_BETA = 9.5
 
 
-def read_audio(path: PathLike, rate: int | None = None) -> NDArray[np.float32]:
-    """The mean of the channels, in -1..1, at `rate` samples a second or else the file's own."""
+def read_sound(path: PathLike) -> Sound:
+    """The mean of the channels, in -1..1."""
     import soundfile
 
     with reading(path) as file:
@@ -30,18 +31,8 @@ def read_audio(path: PathLike, rate: int | None = None) -> NDArray[np.float32]:
         file.seek(0)
         try:
             with soundfile.SoundFile(_Unnamed(file)) as sound:
-                own_rate = sound.samplerate
-                rate = own_rate if rate is None else rate
-                if not (0 < own_rate <= MAX_RATE and 0 < rate <= MAX_RATE):
-                    raise Error(
-                        f"cannot take '{path}' from {own_rate} Hz to {rate} Hz: "
-                        f"a rate is from 1 to {MAX_RATE:,}"
-                    )
-                if sound.frames * max(sound.channels, rate / own_rate) > MAX_VALUES:
-                    raise Error(
-                        f"'{path}' has more values than the limit, {MAX_VALUES:,}",
-                        "cut it into shorter clips",
-                    )
+                rate = sound.samplerate
+                _check_size(f"'{path}'", sound.frames * sound.channels, rate)
                 channels = sound.read(sound.frames, dtype="float32", always_2d=True)
         except soundfile.LibsndfileError as error:
             raise Error(
@@ -53,7 +44,22 @@ def read_audio(path: PathLike, rate: int | None = None) -> NDArray[np.float32]:
     if not np.isfinite(channels).all():
         raise Error(f"'{path}' holds NaN or infinity", "replace the file or remove it")
     mono = channels.mean(axis=1, dtype=np.float64).astype(np.float32)
-    return resample(mono, own_rate, rate).clip(-1, 1)
+    return Sound(mono.clip(-1, 1), rate)
+
+
+def at_rate(sound: Sound, rate: int) -> NDArray[np.float32]:
+    _check_size("the sound", 0, sound.rate)
+    _check_size(f"the sound at {rate} Hz", len(sound.wave) * rate / sound.rate, rate)
+    return resample(sound.wave, sound.rate, rate).clip(-1, 1)
+
+
+def _check_size(what: str, values: float, rate: int) -> None:
+    if not 0 < rate <= MAX_RATE:
+        raise Error(f"{what} has a rate of {rate} Hz, but a rate is from 1 to {MAX_RATE:,}")
+    if values > MAX_VALUES:
+        raise Error(
+            f"{what} has more values than the limit, {MAX_VALUES:,}", "cut it into shorter clips"
+        )
 
 
 class _Unnamed:

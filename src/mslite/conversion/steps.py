@@ -1,0 +1,82 @@
+"""Converts, gates the result by a replay set, and reports."""
+
+import io
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from mslite._files import PathLike
+from mslite.conversion.config import Config, configure
+from mslite.converter.pipeline import Conversion, convert_module, convert_source, with_attachment
+from mslite.converter.pytorch import is_module
+from mslite.converter.sources import Source
+from mslite.errors import Error
+from mslite.ir.file import attachments
+from mslite.lite import Model
+from mslite.replay.checking import Result, check_with
+from mslite.replay.opening import runner_of
+from mslite.replay.sets import ReplaySet
+
+
+def convert(
+    model: Source | Callable[..., Any],
+    *,
+    config: PathLike | None = None,
+    example_inputs: Any = None,
+    input_shape: Mapping[str, Sequence[int]] | None = None,
+    state: Mapping[str, str] | None = None,
+    preprocess: PathLike | Mapping[str, Any] | None = None,
+    labels: PathLike | Sequence[str] | None = None,
+    replay: PathLike | ReplaySet | None = None,
+    embed_replay: bool | None = None,
+    report: PathLike | None = None,
+    verify: bool | None = None,
+) -> Model:
+    """Convert an ONNX, TFLite, MindIR, .mir or .msl model: a path, bytes or `onnx.ModelProto`.
+
+    A `torch.nn.Module` is traced on `example_inputs`: a tensor, a tuple of arguments or a dict of
+    keyword arguments. Its shapes are the example's, except where `input_shape` has -1.
+
+    The other keywords are the flags of `mslite convert`, and override the TOML file `config`. A
+    result that does not answer as its source does, or as `replay` says, raises `CheckError`.
+    """
+    settings = configure(
+        config,
+        input_shape=input_shape,
+        state=state,
+        preprocess=preprocess,
+        labels=labels,
+        replay=replay,
+        embed_replay=embed_replay,
+        report=report,
+        verify=verify,
+    )
+    conversion, _ = run_steps(model, settings, example_inputs)
+    if settings.verify and conversion.verdict.skipped:
+        warnings.warn(f"the conversion was not checked: {conversion.verdict.skipped}", stacklevel=2)
+    return conversion.model
+
+
+def run_steps(
+    source: Any, config: Config, example_inputs: Any = None
+) -> tuple[Conversion, Result | None]:
+    options, recorded = config.options(), config.replay
+    if not isinstance(recorded, ReplaySet | None):
+        recorded = ReplaySet(recorded)
+    if is_module(source):
+        conversion = convert_module(source, example_inputs, options)
+    elif example_inputs is not None:
+        raise Error("example_inputs is only for a torch.nn.Module")
+    else:
+        conversion = convert_source(source, options)
+    if recorded is None:
+        return conversion, None
+    result = check_with(runner_of(conversion.model), recorded, conversion.originals)
+    result.require()
+    if config.embed_replay:
+        content = io.BytesIO()
+        recorded._write(content)
+        model = with_attachment(conversion.model, attachments.REPLAY, content.getvalue())
+        conversion = replace(conversion, model=model)
+    return conversion, result

@@ -1,0 +1,53 @@
+"""Says why a check failed: a kernel, a pass, a layer, or a step of the user's pipeline."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from mslite.converter.blame import reference_results, replay_passes, wrong_kernel
+from mslite.errors import Error
+from mslite.ir.graph import Graph
+from mslite.replay.image_suspects import image_suspects
+from mslite.replay.layers import (
+    converted_graph,
+    first_stray_layer,
+    graph_inputs,
+    named_graph,
+    summarize,
+)
+from mslite.replay.output_suspects import output_suspects
+from mslite.samples.sample import Arrays
+
+if TYPE_CHECKING:
+    from mslite.replay.checking import Result
+
+
+def diagnose(result: "Result", originals: Sequence[Graph]) -> list[str]:
+    runner, recorded = result._runner, result._set
+    if found := output_suspects(result):
+        return found
+    graph = converted_graph(runner)
+    original = named_graph(originals, runner) if originals else None
+    inputs = runner.feed(recorded._case(result._failing()[0]).sample.raw)
+    try:
+        if cause := _own_fault(graph, original, inputs):
+            return [f"Cause: {cause}. This is a fault in mslite, so please report it."]
+        if original:
+            expected = summarize(reference_results(original, graph_inputs(original, inputs)))
+            if layer := first_stray_layer(graph, inputs, expected.values()):
+                return [f"The first layer that differs from the source is {layer}."]
+        if found := image_suspects(result):
+            return found
+        if layers := recorded._head.about.get("layers"):
+            first = runner.feed(recorded._case(0).sample.raw)
+            if layer := first_stray_layer(graph, first, layers):
+                hint = " With --source, the check also looks for a wrong pass." * (not original)
+                return [f"The first layer that differs from the recorded model is {layer}.{hint}"]
+    except (Error, MemoryError) as error:
+        return [f"The cause could not be looked for: {error}"]
+    checked = "passes and kernels" if original else "kernels"
+    return [f"The {checked} are right on the worst sample, so the weights or the inputs differ."]
+
+
+def _own_fault(graph: Graph, original: Graph | None, inputs: Arrays) -> str:
+    cause = replay_passes(original, graph_inputs(original, inputs))[1] if original else ""
+    return cause or wrong_kernel(graph, graph_inputs(graph, inputs))

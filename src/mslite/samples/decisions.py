@@ -1,0 +1,60 @@
+"""What a model decides, read from its outputs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mslite.ir.graph import Role
+from mslite.samples.sample import Arrays
+
+Roles = Mapping[str, Role]
+_TOP = "top_classes", "top_scores"
+
+
+def is_discrete(y: NDArray[Any]) -> bool:
+    """Narrower integers are quantized scores, or pixels."""
+    return y.dtype.kind == "b" or (y.dtype.kind in "iu" and y.dtype.itemsize >= 4)
+
+
+def are_scores(y: NDArray[Any]) -> bool:
+    """Whether it can be one score for each class, or a batch of those."""
+    is_vector = y.size in y.shape or (y.ndim == 2 and y.shape[1] > 1)
+    return is_vector and y.size > 1 and not is_discrete(y)
+
+
+def named(outputs: Arrays, roles: Roles, role: Role) -> list[str]:
+    return [name for name in outputs if roles.get(name, Role.BY_TYPE) == role]
+
+
+def scores_name(outputs: Arrays, roles: Roles) -> str | None:
+    """The first output that holds numbers, if those are class scores."""
+    plain = [x for x in named(outputs, roles, Role.BY_TYPE) if not is_discrete(outputs[x])]
+    return plain[0] if plain and are_scores(outputs[plain[0]]) else None
+
+
+def score_rows(y: NDArray[Any]) -> NDArray[Any]:
+    return y.reshape(1, -1) if y.size in y.shape else y
+
+
+def decision(outputs: Arrays, roles: Roles) -> int | None:
+    """The class of the batch's first sample: -1 below a threshold, and None if there are none."""
+    for name in named(outputs, roles, Role.RANKING):
+        return int(outputs[name].flat[0]) if outputs[name].size else None
+    for name in named(outputs, roles, Role.BY_TYPE)[:1]:
+        if is_discrete(outputs[name]) and outputs[name].size == 1:
+            return int(outputs[name].item())
+    scores = scores_name(outputs, roles)
+    return None if scores is None else int(score_rows(outputs[scores])[0].argmax())
+
+
+def ranked(outputs: Arrays, roles: Roles, count: int) -> list[tuple[int, float]] | None:
+    """The best classes of the batch's first sample with their scores, or as many as are baked."""
+    if named(outputs, roles, Role.RANKING) and "top_scores" in outputs:
+        best, scores = (outputs[x].reshape(-1, outputs[x].shape[-1])[:1].ravel() for x in _TOP)
+        return [(c, s) for c, s in zip(best.tolist(), scores.tolist(), strict=True) if c >= 0]
+    if (name := scores_name(outputs, roles)) is None:
+        return None
+    row = score_rows(outputs[name])[0].astype(np.float64)
+    return [(int(c), float(row[c])) for c in np.argsort(-row, kind="stable")[:count]]
