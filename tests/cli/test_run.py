@@ -72,7 +72,7 @@ def test_json_has_null_for_what_is_not_finite(cli, x, y):
         ("x=missing.npy shift.npy", "cannot read 'missing.npy'"),
         ("epoch=3/missing.npy shift.npy", "cannot read 'epoch=3/missing.npy'"),
         pytest.param("x=" + "long" * 100, "cannot read", id="long"),
-        (". shift.npy", "cannot read '.'"),
+        ("x=. shift.npy", "cannot read '.'"),
         ("net.onnx shift.npy", "'net.onnx' is not an .npy or .npz file"),
         ("both.npz --threads 0", "threads"),
         ("both.npz --device tpu", "device 'tpu'"),

@@ -67,6 +67,8 @@ def test_a_suspect_in_the_pipeline(cli, mistake, named):
     assert named in cause
     settings, section = re.search(r"(?:passes with|Set) (.*) under \[(\w+)\]", cause).groups()
     mended = {"image": dict(SETTINGS)}
+    if settings.endswith(", no crop"):
+        settings, mended["image"]["crop"] = settings.removesuffix(", no crop"), None
     mended.setdefault(section, {}).update(tomllib.loads(f"x = {{{settings}}}")["x"])
     assert check(mslite.convert("net.onnx", preprocess=mended), "set.replay").passed
 
@@ -98,7 +100,7 @@ def test_classes_that_are_counted_from_one():
 
 
 def test_another_network_is_not_blamed_on_preprocessing():
-    convert(network=classifier(1.5))
+    convert(network=classifier(-1))
     result = check("net.msl", record(pipeline(), "photos"))
     assert not result.passed
     assert "None of the usual suspects" in result.diagnosis[0]
