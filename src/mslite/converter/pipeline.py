@@ -52,12 +52,22 @@ def convert_source(source: Source, options: Options | None = None) -> Conversion
     options = options or Options()
     originals, manifest, attached = _import(source, options)
     graphs = [drop_barriers(optimize(graph)) for graph in originals]
-    model = Model._adopt(write_model(graphs, manifest, attached))
+    model = finish(graphs, manifest, attached)
     if not options.verify:
         return Conversion(model, originals, Verdict(skipped="it was turned off"))
     verdicts = [verify(original, model) for original in originals]
     # The least assuring verdict stands for the file.
     return Conversion(model, originals, max(verdicts, key=lambda x: (bool(x.skipped), x.error)))
+
+
+def finish(
+    graphs: Sequence[Graph], manifest: Mapping[str, Any], attached: Mapping[str, bytes]
+) -> Model:
+    """The model that ships, from graphs that are ready to run. Every step that changes them ends
+    here, because a self-check holds only for the graphs that it was made of.
+    """
+    kept = {name: x for name, x in attached.items() if name != attachments.SELF_CHECK}
+    return Model._adopt(write_model(graphs, manifest, kept))
 
 
 def convert_module(module: Any, example_inputs: Any, options: Options) -> Conversion:

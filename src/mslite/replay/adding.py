@@ -9,8 +9,8 @@ from mslite._files import PathLike
 from mslite._progress import tracked
 from mslite._text import choose
 from mslite.errors import Error
+from mslite.ir.file import records
 from mslite.ir.file.attachments import decode_labels
-from mslite.replay import records
 from mslite.replay.cases import Case, case_fields
 from mslite.replay.opening import open_model, runner_of
 from mslite.replay.recording import answered_by, checksum_of

@@ -7,7 +7,7 @@ import numpy as np
 
 from mslite._dtypes import DType
 from mslite.errors import Error
-from mslite.replay.records import Field, Part, text_field
+from mslite.ir.file.records import Field, Part, text_field
 from mslite.replay.tags import TYPICAL
 from mslite.samples.sample import Arrays, Picture, Raw, Sample, Sound
 

@@ -14,10 +14,10 @@ import numpy as np
 
 from mslite._files import PathLike, reading, replacing
 from mslite.errors import Error
+from mslite.ir.file import records
 from mslite.ir.file.container import CHECKSUM_BYTES
-from mslite.replay import records
+from mslite.ir.file.records import Field, Part, text_field
 from mslite.replay.cases import Case, case_fields, case_of
-from mslite.replay.records import Field, Part, text_field
 from mslite.replay.tags import TAGS
 
 

@@ -1,4 +1,4 @@
-"""The bytes of a replay set: checksummed records of named tensors. See docs/format.md."""
+"""Checksummed records of named tensors, for replay sets and self-checks. See docs/format.md."""
 
 import math
 import struct
