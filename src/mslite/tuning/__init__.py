@@ -1,0 +1,1 @@
+"""Tunes the constants of a changed graph, until it answers as the original does."""
