@@ -39,8 +39,9 @@ def images(sides, count=30):
 @pytest.mark.parametrize("sides", [[8], [6, 7, 8]])
 def test_the_student_comes_closer_and_masked_weights_stay_zero(sides):
     size = 8 if len(sides) == 1 else dims.unknown()
-    (teacher, _), (student, weights) = network(0, size), network(0.15, size)
+    (teacher, exact), (student, weights) = network(0, size), network(0.15, size)
     mask = np.random.default_rng(3).random(weights[0].shape) > 0.2
+    teacher = with_constants(teacher, {exact[0]: exact[0].data * mask})  # So it can be matched.
     tuned = distill(student, teacher, images(sides), weights, steps=150, masks={weights[0]: mask})
 
     def error(graph):
