@@ -18,7 +18,18 @@ from mslite.export import export
 from mslite.lite import Interpreter
 from mslite.train import nn, ops
 
-LABELS = ["T-shirt", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Boot"]
+LABELS = [
+    "T-shirt",
+    "Trouser",
+    "Pullover",
+    "Dress",
+    "Coat",
+    "Sandal",
+    "Shirt",
+    "Sneaker",
+    "Bag",
+    "Boot",
+]
 BATCH = 128
 
 

@@ -143,7 +143,7 @@ def world() -> World:
     except (ImportError, RuntimeError) as error:
         raise Error(
             f"this is an MPI launch, but mpi4py does not load: {error}",
-            "pip install 'mslite[distributed]' mpich, or set MSLITE_MPI=0 to train alone",
+            "pip install '.[distributed]' mpich in a clone, or set MSLITE_MPI=0 to train alone",
         ) from None
     if MPI.COMM_WORLD.size < announced:
         raise Error(

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from mslite.ir import operators as ops
+from mslite.ir.transforms.autodiff import influenced
 from mslite.train.capture import captured
 from mslite.train.core.context import current
 from mslite.train.core.eager import Eager
@@ -24,7 +25,7 @@ def custom_gradient(function: Callable[..., Any]) -> Callable[..., Any]:
     """Decorates a function that returns its result and `backward`.
 
     `backward` takes the result's gradient, and gives one for each tensor among the positional
-    arguments, or None. Whatever else the function reads is a constant to it.
+    arguments, or None. Any other tensor that is being differentiated must pass `stop_gradient`.
     """
     require_function(function, "custom_gradient")
 
@@ -32,14 +33,23 @@ def custom_gradient(function: Callable[..., Any]) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
         args = tuple(as_tensor(x) if is_input(x) else x for x in args)
         xs = [Tensor(x) for x in args if isinstance(x, Tensor)]
+        context = current()
+        nodes = getattr(context, "nodes", [])
+        start = len(nodes)
         returned = captured(function)(*args, **kwargs)
         if not (isinstance(returned, tuple) and len(returned) == 2 and callable(returned[1])):
             raise UsageError("a custom_gradient must return its result and a backward function")
         result, backward = returned
-        context = current()
         if type(context) is Eager:
             return result
         ys, structure = flatten(result)
+        marked = {node.outputs[0] for node in nodes[:start] if isinstance(node.op, ops.Identity)}
+        others = marked - {context.read(x) for x in xs}
+        if not influenced(nodes[start:], others).isdisjoint(map(context.read, ys)):
+            raise UsageError(
+                "a custom_gradient reads a tensor that is being differentiated, but gives it none",
+                "pass it as an argument, or through stop_gradient",
+            )
         traced = trace(
             lambda *dys: _fitted(captured(backward)(unflatten(structure, dys)), xs),
             list(map(type_of, ys)),

@@ -34,7 +34,9 @@ def value_and_grad(
     """
     require_function(function, "grad")
     listed = [grad_position] if isinstance(grad_position, int) else list(grad_position or ())
-    tracked = [weights] if isinstance(weights, Tensor) else list(weights or ())
+    tracked: list[Any] = [] if weights is None else [weights]
+    if isinstance(weights, Iterable) and not isinstance(weights, Tensor):
+        tracked = list(weights)
     if not all(isinstance(x, Tensor) and x.dtype.kind == "f" for x in tracked):
         raise UsageError("weights must be float parameters", "pass net.trainable_params()")
     if not listed and not tracked:
