@@ -92,6 +92,8 @@ case(
     np.int32([1, 33, 0]),
     np.int8(3),
 )
+case("quantize", ops.Quantize(low=-7, high=7), normal(4, 3), np.float32([0.1, 0.2, 1]), np.int8(1))
+case("round rows", ops.RoundRows(), normal(4, 9))
 
 WINDOWS = {}
 for label, window in {

@@ -8,7 +8,9 @@ from support.operator_cases import CASES
 from mslite.ir import operators as ops
 from mslite.ir.evaluate import evaluate
 from mslite.ir.operator import OPERATORS
+from mslite.ir.terms import Term
 from mslite.ir.transforms.autodiff import input_gradients, pull_back_graph
+from mslite.ir.transforms.rounding import straight_through
 
 each_case = pytest.mark.parametrize("name", CASES)
 static_and_dynamic = pytest.mark.parametrize("dynamic", [False, True])
@@ -34,6 +36,7 @@ def test_every_operator_has_a_tested_rule_or_a_reason():
     first = [backward(*pair) for pair in graphs]
     met = {type(node.op) for graph, _ in graphs + first for node in graph.all_nodes()}
     met.add(ops.MaxPoolTangent)  # A second derivative, which the next test differentiates.
+    met.add(ops.RoundRows)  # Straight through, which no finite difference gives.
     for op in *OPERATORS.values(), ops.Region, ops.CustomGradient, ops.Extremum, ops.StopGradient:
         has_rule = hasattr(op, "gradient") or op in input_gradients.registry
         assert has_rule != bool(op.no_gradient), op
@@ -76,3 +79,19 @@ def gradients(function, *inputs):
 )
 def test_kinks_and_zeros(function, inputs, expected):
     assert gradients(function, *inputs) == expected
+
+
+def test_rounding_passes_gradients_straight_through():
+    def pair(x, scale):
+        zero = Term(x.build, x.build.constant(np.int8(1)))
+        return x.apply(ops.Quantize(low=-2, high=3), scale, zero).apply(
+            ops.Dequantize(), scale, zero
+        )
+
+    arrays = [np.array([-9, 0.2, 0.8, 9]), np.array(0.5)]
+    graph = straight_through(trace(pair, arrays))
+    assert evaluate(graph, arrays)[0].tolist() == [-1.5, 0, 1, 1]
+    dx, dscale = evaluate(pull_back_graph(graph, [True, True]), [*arrays, np.ones(4)])
+    assert dx.tolist() == [0, 1, 1, 0]
+    assert dscale == pytest.approx(-3 + (0 - 0.4) + (2 - 1.6) + 2)
+    assert gradients(lambda x: x.apply(ops.RoundRows()), [0.3, -2]) == [[1, 1]]

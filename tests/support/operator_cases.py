@@ -65,6 +65,10 @@ case(
     (3,),
 )
 
+case(
+    "dequantize", lambda s, q, z: q.apply(ops.Dequantize(), s, z), (3,), [[1, 5, -3], [0, 2, 9]], 2
+)
+
 case("reshape", lambda x: x.reshape(x.shape[1], 2, x.shape[0] // 2), (4, 3))
 case("flatten", lambda x: x.apply(ops.Reshape(), x.sizes(-1)), (4, 3))
 case("transpose", ops.Transpose(order=(2, 0, 1)), (2, 3, 4))

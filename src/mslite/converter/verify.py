@@ -21,6 +21,8 @@ from mslite.lite import Model
 
 # A few units in the last place: about what reordering a layer's arithmetic does to its result.
 _ROUNDING_NOISE = 1e-6
+# In steps of a grid. Integer layers round their bias and their residual more finely than this.
+_GRID_NOISE = 1 / 16
 _NOISE_SEEDS = 3
 _NOISE_MARGIN = 8
 _SUMMING = ops.Linear | ops.Reduce | ops.AveragePool | ops.LayerNorm | ops.Softmax
@@ -140,6 +142,8 @@ class _Noisy(Operator):
     def reference(self, *inputs: Array | None) -> tuple[Array, ...]:
         if isinstance(self.op, _SUMMING):  # A sum's error goes with its terms, which may cancel.
             inputs = tuple(x if x is None else self._disturb(x) for x in inputs)
+        if isinstance(self.op, ops.Quantize | ops.RoundRows):
+            inputs = (self._tip_ties(*inputs), *inputs[1:])
         results = apply_reference(self.op, inputs)
         if isinstance(self.op, _SUMMING | _ARITHMETIC | _FUNCTIONS):
             return tuple(map(self._disturb, results))
@@ -152,6 +156,11 @@ class _Noisy(Operator):
             return x
         noise = self.sign * _ROUNDING_NOISE * self.random.standard_normal(x.shape)
         return np.asarray(x * (1 + noise), x.dtype)
+
+    def _tip_ties(self, x: Any, scale: Any = None, zero: Any = None) -> Array:
+        step = ops.RoundRows.steps_and_scale(x)[1] if scale is None else scale
+        noise = self.sign * _GRID_NOISE * self.random.uniform(-1, 1, x.shape).astype(x.dtype)
+        return np.asarray(x + noise * step, x.dtype)
 
     def _where_undefined(self, x: Array, y: Array) -> Array:
         """A float that the integer type cannot hold may become any integer."""

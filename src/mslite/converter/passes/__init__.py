@@ -13,6 +13,7 @@ from mslite.converter.passes import (
     shapes,
     views,
 )
+from mslite.converter.passes.integers import leftovers
 from mslite.converter.passes.rewriter import Pass, rules_of
 
 # Every pass also folds constants, merges common subexpressions and drops dead code.
@@ -21,5 +22,6 @@ PASSES = (
     Pass("recognize", rules_of(identities, recognize, attention, embedding)),
     Pass("layout", rules_of(identities, layout)),
     Pass("fuse linear", rules_of(identities, views, backward, fuse_linear)),
+    Pass("spell out quantization", rules_of(identities, leftovers)),
     Pass("fuse element-wise", rules_of(fuse_elementwise)),
 )

@@ -23,7 +23,9 @@ def _order_of(x: Value) -> tuple[int, ...] | None:
     return x.producer.op.order if x.producer and isinstance(x.producer.op, ops.Transpose) else None
 
 
-@rewrite(named("y", either(produced_by(ops.Pointwise), produced_by(ops.Concat))))
+@rewrite(
+    named("y", either(*map(produced_by, (ops.Pointwise, ops.Concat, ops.Quantize, ops.Dequantize))))
+)
 def sink_through_operands(build: Rewriter, y: Value) -> Value | Declined:
     node = node_of(y)
     moved = next((x for x in node.inputs if _order_of(x) and x.rank == y.rank), None)

@@ -22,7 +22,7 @@ from mslite.ir.builder import Builder
 from mslite.ir.evaluate import apply_reference
 from mslite.ir.graph import Graph, Node, Value
 from mslite.ir.operator import OPERATORS, Operator
-from mslite.ir.operators import Random
+from mslite.ir.operators import BYTE_DTYPES, Dequantize, Random
 
 # Folding may not turn a small description, such as a fill, into a large constant.
 _MAX_FOLDED_GROWTH = 1 << 18
@@ -165,7 +165,7 @@ class Rewriter(Builder):
         return rebuilt
 
     def _fold(self, node: Node) -> list[Value]:
-        if node.subgraphs:
+        if node.subgraphs or _gives_weights(node):
             return []
         first = node.outputs[0].type
         known = first.known_integers()
@@ -204,3 +204,9 @@ class Rewriter(Builder):
                     # A constant of one element may have had more axes than the other operands.
                     return [self.with_rank(result, output.rank)]
         return []
+
+
+def _gives_weights(node: Node) -> bool:
+    """Integer layers need their weights as they are stored."""
+    q = node.operands[0] if isinstance(node.op, Dequantize) else None
+    return q is not None and q.rank > 1 and q.dtype in BYTE_DTYPES

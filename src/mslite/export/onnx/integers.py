@@ -138,6 +138,11 @@ def _as_uint8(x: Term) -> Term:
     return x if x.dtype == DType.UINT8 else (x.cast(DType.INT32) + 128).cast(DType.UINT8)
 
 
+@lowers(ops.Quantize, ops.Dequantize, ops.RoundRows)
+def spell_out(op: ops.GridOperator, *inputs: Any) -> Term:
+    return op.spelled_out(*inputs)
+
+
 @lowers(ops.Requantize)
 def requantize(op: ops.Requantize, x: Term, multiplier: Term, count: Term, zero: Term) -> Term:
     product = x.cast(DType.INT64) * multiplier.cast(DType.INT64)

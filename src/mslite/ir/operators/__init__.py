@@ -7,6 +7,7 @@ from mslite.ir.operators.convolution import *
 from mslite.ir.operators.cumulative import *
 from mslite.ir.operators.elementwise import *
 from mslite.ir.operators.fourier import *
+from mslite.ir.operators.grids import *
 from mslite.ir.operators.images import *
 from mslite.ir.operators.indexing import *
 from mslite.ir.operators.linear import *
