@@ -35,6 +35,17 @@ def _parse_state(
 @click.option("--replay", metavar="SET.replay", help="Write nothing unless this set passes.")
 @click.option("--embed-replay", is_flag=True, help="Put that set's samples into the model.")
 @click.option("--no-verify", is_flag=True, help="Do not compare the result with its source.")
+@click.option("--quant", metavar="int8|dynamic|w8|w4|fp16|auto", help="How to quantize.")
+@click.option("--calibration", metavar="SAMPLES", help="Typical inputs, to fit the result to.")
+@click.option("--validation", metavar="SAMPLES", help="Other inputs, to judge the result on.")
+@click.option("--max-drop", type=float, metavar="POINTS", help="Write nothing if more is lost.")
+@click.option(
+    "--metric", metavar="NAME", help="accuracy, agreement, cosine, closeness, characters."
+)
+@click.option("--target", metavar="TARGET", help="The processor that the model is meant for.")
+@click.option("--keep-float", metavar="GLOB", multiple=True, help="Layers not to quantize.")
+@click.option("--calibrator", metavar="NAME", help="mse (the default), minmax, percentile or kl.")
+@click.option("--tune", type=int, metavar="EPOCHS", help="Train the quantized model this long.")
 @options.as_json
 def convert(
     model: str,
@@ -48,11 +59,13 @@ def convert(
     from mslite.conversion.config import configure
     from mslite.conversion.steps import run_steps
 
-    given = {name: x for name, x in (flags | {"input_shape": shapes}).items() if x or x == ""}
+    flags["input_shape"] = shapes
+    given = {name: x for name, x in flags.items() if x is not False and x not in ((), {})}
     settings = configure(config, **given, verify=False if no_verify else None)
     if (output := settings.output) is None:
         raise click.UsageError("Missing option '-o' / '--output'.")
-    sources = model, config, settings.preprocess, settings.labels, settings.replay
+    sources = [model, config, settings.preprocess, settings.labels, settings.replay]
+    sources += settings.calibration, settings.validation
     options.check_destination(output, *(x for x in sources if isinstance(x, str | os.PathLike)))
     conversion, result = run_steps(model, settings)
     conversion.model.save(output)
@@ -62,10 +75,13 @@ def convert(
     if as_json:
         facts = {"output": output, "file_bytes": size, "verified": not verdict.skipped}
         facts["relative_error"] = None if verdict.skipped else min(verdict.error, 1.0)
+        facts |= {"lossy": conversion.loss.to_dict()} if conversion.loss else {}
         print_json(facts | ({"replay": result.to_dict()} if result else {}))
         return
     say(f"Wrote {output} ({size_text(size)}).")
-    if not verdict.skipped:
+    if conversion.loss:
+        say(str(conversion.loss))
+    elif not verdict.skipped:
         say(f"Checked against the source: it differs by {verdict.error:.1e} of the largest output.")
     if result:
         say(str(result))

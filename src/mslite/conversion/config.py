@@ -25,6 +25,15 @@ class Config:
     embed_replay: bool = False
     report: Any = field(default=None, metadata=_PATH)
     verify: bool = True
+    quant: Any = None
+    calibration: Any = field(default=None, metadata=_PATH)
+    validation: Any = field(default=None, metadata=_PATH)
+    max_drop: Any = None
+    metric: Any = None
+    target: Any = None
+    keep_float: Any = None
+    calibrator: Any = None
+    tune: Any = None
 
     def options(self) -> Options:
         processing = self.preprocess or Processing()

@@ -8,6 +8,7 @@ from typing import Any
 
 from mslite._files import PathLike
 from mslite.conversion.config import Config, configure
+from mslite.conversion.shrinking import lossy_steps, shrink
 from mslite.converter.pipeline import Conversion, convert_module, convert_source, with_attachment
 from mslite.converter.pytorch import is_module
 from mslite.converter.sources import Source
@@ -32,6 +33,15 @@ def convert(
     embed_replay: bool | None = None,
     report: PathLike | None = None,
     verify: bool | None = None,
+    quant: str | None = None,
+    calibration: Any = None,
+    validation: Any = None,
+    max_drop: float | None = None,
+    metric: str | Callable[..., float] | None = None,
+    target: str | None = None,
+    keep_float: str | Sequence[str] | None = None,
+    calibrator: str | None = None,
+    tune: int | None = None,
 ) -> Model:
     """Convert an ONNX, TFLite, MindIR, .mir or .msl model: a path, bytes or `onnx.ModelProto`.
 
@@ -51,6 +61,15 @@ def convert(
         embed_replay=embed_replay,
         report=report,
         verify=verify,
+        quant=quant,
+        calibration=calibration,
+        validation=validation,
+        max_drop=max_drop,
+        metric=metric,
+        target=target,
+        keep_float=keep_float,
+        calibrator=calibrator,
+        tune=tune,
     )
     conversion, _ = run_steps(model, settings, example_inputs)
     if settings.verify and conversion.verdict.skipped:
@@ -62,6 +81,7 @@ def run_steps(
     source: Any, config: Config, example_inputs: Any = None
 ) -> tuple[Conversion, Result | None]:
     options, recorded = config.options(), config.replay
+    steps = lossy_steps(config)
     if not isinstance(recorded, ReplaySet | None):
         recorded = ReplaySet(recorded)
     if is_module(source):
@@ -70,6 +90,8 @@ def run_steps(
         raise Error("example_inputs is only for a torch.nn.Module")
     else:
         conversion = convert_source(source, options)
+    if steps:
+        conversion = shrink(conversion, steps, config)
     if recorded is None:
         return conversion, None
     result = check_with(runner_of(conversion.model), recorded, conversion.originals)

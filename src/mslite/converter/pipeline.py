@@ -46,6 +46,8 @@ class Conversion:
     model: Model
     originals: list[Graph]
     verdict: Verdict
+    loss: Any = None
+    """What the lossy steps did and cost, if there were any."""
 
 
 def convert_source(source: Source, options: Options | None = None) -> Conversion:

@@ -1,6 +1,7 @@
 """The kinds of samples, and how far a model may stray on each."""
 
-from collections.abc import Mapping
+import struct
+from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import NamedTuple
 
@@ -31,7 +32,33 @@ DEFAULTS = {
     PAST_FAILURE: Tolerance(1e-3, 0),
     HIGH_RISK: Tolerance(1e-3, 0),
 }
+# The typical error of each lossy step, as a relative error of the worst sample and a share of
+# changed decisions, with room to spare. The steps of one model add up.
+LOSSY = {
+    "fp16": Tolerance(0.02, 0.01),
+    "w8": Tolerance(0.15, 0.03),
+    "dynamic": Tolerance(0.3, 0.05),
+    "int8": Tolerance(0.3, 0.05),
+    "auto": Tolerance(0.3, 0.05),
+    "w4": Tolerance(0.6, 0.15),
+    "prune": Tolerance(1, 0.25),
+    "sparsity": Tolerance(1, 0.25),
+}
+_STORED = struct.Struct("<2d")
 ByTag = float | Mapping[str, float] | None
+
+
+def encode_tolerances(steps: Iterable[str]) -> bytes:
+    """The attachment of a model that these lossy steps have made."""
+    error, changed = map(sum, zip(*(LOSSY[step] for step in steps), strict=True))
+    shares = {TYPICAL: min(changed, 1), BOUNDARY: 1}
+    return b"".join(_STORED.pack(error, shares.get(tag, 0)) for tag in TAGS)
+
+
+def default_tolerances(attached: bytes) -> dict[str, Tolerance]:
+    if len(attached) != _STORED.size * len(TAGS):
+        return DEFAULTS
+    return dict(zip(TAGS, map(Tolerance._make, _STORED.iter_unpack(attached)), strict=True))
 
 
 def tag_named(name: object) -> str:

@@ -19,6 +19,11 @@ SAMPLE_RATE = "sample-rate"
 """Decimal digits: the rate of the audio that the model takes."""
 TOKENIZER = "tokenizer"
 """A tokenizer.json."""
+TOLERANCES = "tolerances"
+"""A lossy model's defaults for a replay set that was not recorded from this very model.
+
+Little-endian float64: the allowed error and the share of changed decisions, for each tag in turn.
+"""
 SELF_CHECK = "self-check"
 REPLAY = "replay"
 """A replay set that the user asked to embed."""

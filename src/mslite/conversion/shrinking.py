@@ -1,0 +1,145 @@
+"""The lossy steps of a conversion, in their order, and the verdict on what they cost."""
+
+import math
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Any
+
+from mslite._text import abridged, choose
+from mslite.conversion.config import Config
+from mslite.converter.pipeline import Conversion, optimize
+from mslite.converter.verify import _candidate_inputs
+from mslite.errors import CheckError, Error
+from mslite.ir.file import attachments
+from mslite.ir.file.read import read_model
+from mslite.ir.file.write import write_model
+from mslite.ir.graph import Graph
+from mslite.ir.transforms.markers import drop_barriers
+from mslite.lite import Model
+from mslite.lossy.examples import Example, Examples, read_examples
+from mslite.lossy.job import Job, Step, matches
+from mslite.lossy.judge import Assessment, Judge
+from mslite.lossy.metrics import metric_named
+from mslite.lossy.running import simplified
+from mslite.quant.schemes import SCHEMES
+from mslite.replay.opening import runner_of
+from mslite.replay.tags import encode_tolerances
+
+_NEED_A_STEP = "calibration", "validation", "max_drop", "metric", "keep_float", "calibrator", "tune"
+_MAX_HELD_OUT = 2000
+
+
+@dataclass(frozen=True)
+class Loss:
+    """What the manifest holds under "lossy". There is no assessment if no input fits the model."""
+
+    facts: dict[str, Any]
+    notes: list[str]
+    assessment: Assessment | None
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.facts | {"assessment": self.assessment and self.assessment.to_dict()}
+
+    def __str__(self) -> str:
+        unknown = "What this costs was not measured. To measure it, give --validation."
+        return "\n".join([*self.notes, str(self.assessment or unknown)])
+
+
+def lossy_steps(config: Config) -> dict[str, Step]:
+    """In order, by their names in `replay.tags.LOSSY`. Refuses bad options before any work."""
+    steps: dict[str, Step] = {}
+    # Pruning comes first.
+
+    # Then sparsity.
+
+    if config.quant is not None:
+        scheme = choose(config.quant, SCHEMES, "quantization scheme")
+        steps[scheme] = SCHEMES[scheme]
+    _check_options(config, bool(steps))
+    return steps
+
+
+def shrink(conversion: Conversion, steps: dict[str, Step], config: Config) -> Conversion:
+    """`conversion` has the float model. Samples are for its first graph, which alone changes."""
+    graph = drop_barriers(simplified(conversion.originals[0]))
+    job = _job(graph, conversion.model, config)
+    for step in steps.values():
+        graph = step(graph if graph is job.original else simplified(graph), job)
+    assessment = job.judge.assess(graph) if job.judge else None
+    if assessment and job.max_drop is not None and assessment.drop > job.max_drop:
+        remedy = f"--max-drop {math.ceil(assessment.drop * 100) / 100:g} is reachable this way"
+        if steps.keys() <= SCHEMES.keys() - {"auto"}:
+            remedy += "; --quant auto keeps in float whatever the budget needs"
+        raise CheckError(f"the drop is beyond --max-drop {job.max_drop:g}. {assessment}", remedy)
+    loss = Loss({"steps": list(steps), **job.facts}, job.notes, assessment)
+    content = conversion.model._content
+    (_, *others), manifest = read_model(content)
+    attached = {name: bytes(x) for name, x in attachments.read_attachments(content).items()}
+    attached[attachments.TOLERANCES] = encode_tolerances(steps)
+    graphs = [drop_barriers(optimize(graph)), *others]
+    model = Model._adopt(write_model(graphs, manifest | {"lossy": loss.to_dict()}, attached))
+    return replace(conversion, model=model, loss=loss)
+
+
+def _check_options(config: Config, has_steps: bool) -> None:
+    for name in _NEED_A_STEP:
+        if getattr(config, name) is not None and not has_steps:
+            flag = name.replace("_", "-")
+            raise Error(f"--{flag} has no effect here", "add --quant, --prune or --sparsity")
+    if (drop := config.max_drop) is not None:
+        if not (isinstance(drop, Real) and 0 <= float(drop) <= 100):
+            raise Error(f"--max-drop takes points from 0 to 100, not {drop!r}")
+        if config.calibration is None and config.validation is None:
+            raise Error("--max-drop needs samples to judge on", "give --validation")
+    if config.tune is not None and not (
+        isinstance(config.tune, Integral) and int(config.tune) >= 0
+    ):
+        raise Error(f"--tune takes a number of epochs, not {config.tune!r}")
+    if config.metric is not None:
+        metric_named(config.metric)
+
+
+def _job(graph: Graph, model: Model, config: Config) -> Job:
+    pins = _pins(config.keep_float, graph)
+    runner = runner_of(model)
+    calibration, validation = (
+        None if given is None else read_examples(given, runner, graph, purpose)
+        for given, purpose in [
+            (config.calibration, "calibration"),
+            (config.validation, "validation"),
+        ]
+    )
+    judge: Judge | None
+    if validation:
+        judge = Judge(graph, validation, "validation samples", config.metric)
+    elif calibration and (held := min(len(calibration) // 4, _MAX_HELD_OUT)):
+        judge = Judge(graph, calibration[:held], "held-out samples", config.metric)
+        calibration = calibration[held:]
+    elif calibration:
+        judge = Judge(graph, calibration, "calibration samples, too few to hold out", config.metric)
+    else:
+        judge = _judge_without_samples(graph)
+    drop = None if config.max_drop is None else float(config.max_drop)
+    tune = int(config.tune or 0)
+    return Job(graph, calibration, judge, drop, config.target, pins, config.calibrator, tune)
+
+
+def _judge_without_samples(graph: Graph) -> Judge | None:
+    for inputs in _candidate_inputs(graph):
+        try:
+            return Judge(graph, Examples.of([Example("", inputs)]), "made-up input", "cosine")
+        except Error:
+            continue
+    return None
+
+
+def _pins(given: Any, graph: Graph) -> tuple[str, ...]:
+    patterns = [given] if isinstance(given, str) else given or ()
+    if not isinstance(patterns, list | tuple) or not all(isinstance(x, str) for x in patterns):
+        raise Error(f"--keep-float takes layers' names, not {given!r}")
+    names = list(dict.fromkeys(node.source for node in graph.all_nodes() if node.source))
+    for pattern in patterns:
+        if not any(matches(name, pattern) for name in names):
+            remedy = f"'mslite bench --profile' lists them: {abridged(names)}"
+            raise Error(f"--keep-float '{pattern}' matches no layer", remedy)
+    return tuple(patterns)

@@ -1,0 +1,166 @@
+"""Samples as a model's inputs: read and checked once, and then read again as often as needed."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, overload
+
+import numpy as np
+
+from mslite._progress import tracked
+from mslite.errors import Error, quoted
+from mslite.ir.graph import Graph
+from mslite.ir.types import Array
+from mslite.lossy.spool import Spool
+from mslite.replay.layers import graph_inputs
+from mslite.replay.opening import open_cases
+from mslite.replay.sets import ReplaySet
+from mslite.samples.rows import LABEL
+from mslite.samples.runner import Runner
+from mslite.samples.sample import FIRST, Sample
+from mslite.samples.sources import _read_label, read_raw
+
+# Long enough for a recurrent state to settle, and short enough to see many starts.
+_STREAM_LENGTH = 64
+
+
+class Example(NamedTuple):
+    """`inputs` are in the graph's order, streaming states included."""
+
+    name: str
+    inputs: list[Array]
+    label: int | None = None
+
+
+@dataclass(frozen=True)
+class Examples:
+    """A sequence on disk. Its order is shuffled by a fixed seed, so any slice is a fair part."""
+
+    _spool: Spool
+    _known: Sequence[Example]
+    _order: Sequence[int]
+
+    @staticmethod
+    def of(examples: Iterable[Example]) -> "Examples":
+        spool, known = Spool(), []
+        for example in examples:
+            spool.append(example.inputs)
+            known.append(example._replace(inputs=[]))
+        return Examples(spool, known, np.random.default_rng(0).permutation(len(known)).tolist())
+
+    @property
+    def has_labels(self) -> bool:
+        return all(self._known[place].label is not None for place in self._order)
+
+    def label(self, index: int) -> int | None:
+        return self._known[self._order[index]].label
+
+    def __len__(self) -> int:
+        return len(self._order)
+
+    @overload
+    def __getitem__(self, index: int) -> Example: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Examples": ...
+    def __getitem__(self, index: int | slice) -> "Example | Examples":
+        if isinstance(index, slice):
+            return replace(self, _order=self._order[index])
+        place = self._order[index]
+        return self._known[place]._replace(inputs=self._spool[place])
+
+    def __iter__(self) -> Iterator[Example]:
+        return (self[index] for index in range(len(self)))
+
+
+def read_examples(given: Any, runner: Runner, graph: Graph, purpose: str) -> Examples:
+    """`runner` has the float model of `graph`. A streaming state goes on from sample to sample."""
+
+    def read() -> Iterator[Example]:
+        for index, sample in enumerate(_samples(given, runner, purpose)):
+            try:
+                inputs = _inputs(sample, runner, graph, index % _STREAM_LENGTH == 0)
+            except Error as error:
+                raise Error(f"{purpose} sample '{sample.name}': {error}") from None
+            yield Example(sample.name, inputs, sample.class_among(runner.labels))
+
+    examples = Examples.of(read())
+    if not examples:
+        raise Error(f"there are no {purpose} samples", "give at least one; 100 or more are best")
+    return examples
+
+
+def _inputs(sample: Sample, runner: Runner, graph: Graph, starts_stream: bool) -> list[Array]:
+    interpreter, fed = runner.interpreter, runner.feed(sample.raw)
+    for name, x in fed.items():
+        if x.dtype.kind == "f" and (np.isnan(x).any() or _has_stray_infinity(x)):
+            raise Error(f"input '{name}' holds NaN or infinity", "correct or remove the sample")
+    if not any(x.size for x in fed.values()):
+        raise Error("it is empty", "correct or remove the sample")
+    if starts_stream:
+        interpreter.reset()
+    interpreter.prepare(fed)  # Refuses a wrong shape.
+    if not any(port.state for port in graph.inputs):
+        return [fed[port.name] for port in graph.inputs]
+    state, fresh = interpreter.state, graph_inputs(graph, fed)
+    inputs = [state.get(port.name, x) for port, x in zip(graph.inputs, fresh, strict=True)]
+    interpreter.run(fed)
+    after = interpreter.state
+    pairs = zip(graph.inputs, inputs, strict=True)
+    if any(port.state and after[port.name].shape != x.shape for port, x in pairs):
+        interpreter.reset()  # A cache would grow without end.
+    return inputs
+
+
+def _has_stray_infinity(x: Array) -> bool:
+    """A mask has zeros and minus infinity, and nothing else."""
+    return bool(np.isinf(x).any() and not np.isin(x, (0, -np.inf)).all())
+
+
+def _samples(given: Any, runner: Runner, purpose: str) -> Iterator[Sample]:
+    if isinstance(given, str | os.PathLike | ReplaySet):
+        count, cases = open_cases(given, runner)
+        return (case.sample for case, _ in tracked(cases, count, f"Reading {purpose} samples"))
+    if isinstance(given, Mapping) or hasattr(given, "__array__"):
+        items = _rows(_arrays(given, purpose), runner.input_names, purpose)
+    elif isinstance(given, Iterable) and not isinstance(given, bytes):
+        items = iter(given)
+    else:
+        remedy = "give a path, an array or a dict of arrays with a sample in each row, or a list"
+        raise Error(f"{purpose} samples cannot be {type(given).__name__}", remedy)
+    return (_sample(f"item {n}", item, runner, purpose) for n, item in enumerate(items))
+
+
+def _rows(arrays: dict[str, Array], names: Sequence[str], purpose: str) -> Iterator[Any]:
+    if arrays.keys() & set(names):
+        arrays = {key: x for key, x in arrays.items() if key in (*names, LABEL)}
+    if len({x.shape[:1] for x in arrays.values()}) > 1 or not all(x.ndim for x in arrays.values()):
+        raise Error(f"the {purpose} arrays {quoted(arrays)} do not have one row for each sample")
+    return (dict(zip(arrays, row, strict=True)) for row in zip(*arrays.values(), strict=True))
+
+
+def _sample(name: str, item: Any, runner: Runner, purpose: str) -> Sample:
+    """An item is an input, a dict of them, a text or a path; or a tuple of inputs and a label."""
+    names = runner.input_names
+    if isinstance(item, tuple) and len(item) == 2 and isinstance(item[0], Mapping):
+        item = {**item[0], LABEL: item[1]}
+    elif isinstance(item, tuple | list) and 0 <= len(item) - len(names) <= 1:
+        if isinstance(item[0], str | os.PathLike):
+            known = _read_label(np.asarray(item[-1])) if len(item) > 1 else (None, "")
+            return Sample(name, _sample(name, item[0], runner, purpose).raw, *known)
+        if hasattr(item[0], "__array__"):
+            item = dict(zip([*names, LABEL], item, strict=False))
+    if isinstance(item, str) and "text" in runner.processing:
+        return Sample(name, item)
+    if isinstance(item, str | os.PathLike):
+        return Sample(os.fspath(item), read_raw(item))
+    arrays = _arrays(item, purpose)
+    known = _read_label(arrays.pop(LABEL)) if LABEL in arrays.keys() - names else (None, "")
+    return Sample(name, arrays, *known)
+
+
+def _arrays(given: Any, purpose: str) -> dict[str, Array]:
+    named = given if isinstance(given, Mapping) else {FIRST: given}
+    try:
+        return {str(key): np.asarray(x) for key, x in named.items()}
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise Error(f"the {purpose} samples are not arrays: {error}") from None

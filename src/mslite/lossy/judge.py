@@ -1,0 +1,128 @@
+"""Measures what a changed graph has lost against the float model, and how certain that is."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from mslite._progress import tracked
+from mslite.errors import Error
+from mslite.ir.graph import Graph
+from mslite.ir.types import Array
+from mslite.lossy import metrics
+from mslite.lossy.examples import Example, Examples
+from mslite.lossy.metrics import Trial
+from mslite.lossy.running import Program
+from mslite.lossy.spool import Spool
+from mslite.samples.decisions import decision, score_rows, scores_name
+
+_NORMAL_QUANTILE = 1.96  # Of a 95% interval.
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """Scores are in points. `interval` holds the drop on like samples, with 95% confidence."""
+
+    metric: str
+    judged_on: str
+    samples: int
+    before: float
+    after: float
+    interval: tuple[float, float]
+    closeness: float
+
+    @property
+    def drop(self) -> float:
+        return round(self.before - self.after, 6)
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"drop": self.drop}
+
+    def __str__(self) -> str:
+        low, high = self.interval
+        return (
+            f"On {self.samples} {self.judged_on}, {self.metric} goes from {self.before:.2f} to "
+            f"{self.after:.2f}: a drop of {self.drop:.2f} points (95% interval {low:.2f} to "
+            f"{high:.2f}). The outputs differ by {100 - self.closeness:.2g}%."
+        )
+
+
+class Judge:
+    """Without a `metric`: accuracy by labels, else agreement of decisions, else closeness."""
+
+    def __init__(self, graph: Graph, examples: Examples, judged_on: str, metric: Any) -> None:
+        self.examples, self._judged_on = examples, judged_on
+        states = {port.state for port in graph.inputs}
+        self._shown = {n: p.name for n, p in enumerate(graph.outputs) if p.name not in states}
+        self.roles = {port.name: port.role for port in graph.outputs}
+        self._expected = Spool(self._run(graph, "Running the float model"))
+        first = self.named(self._expected[0])
+        self.decides = decision(first, self.roles) is not None
+        if metric is None:
+            by_classes = "accuracy" if examples.has_labels else "agreement"
+            metric = by_classes if self.decides else "closeness"
+        self.metric, self.score = metrics.metric_named(metric)
+        if self.score is metrics.accuracy:
+            self._check_labels(first)
+
+    def assess(self, graph: Graph) -> Assessment:
+        """`graph` has the float model's inputs and outputs."""
+        rows = [
+            (self.score(t._replace(found=t.expected)), self.score(t), metrics.closeness(t))
+            for t in self.trials(graph)
+        ]
+        before, after, close = 100 * np.array(rows).T
+        is_count = self.decides and self.score in (metrics.accuracy, metrics.agreement)
+        low, high = _interval(before - after, is_count)
+        if before.min() == 100:
+            low = max(low, 0)
+        was, now, closeness = (round(float(x.mean()), 4) for x in (before, after, close))
+        interval = round(low, 4), round(high, 4)
+        return Assessment(self.metric, self._judged_on, len(rows), was, now, interval, closeness)
+
+    def trials(self, graph: Graph) -> Iterator[Trial]:
+        for n, found in enumerate(self._run(graph, "Judging")):
+            expected = self.named(self._expected[n])
+            yield Trial(self.named(found), expected, self.examples.label(n), self.roles)
+
+    def named(self, outputs: Sequence[Array]) -> dict[str, Array]:
+        """The outputs that callers see."""
+        return {name: outputs[n] for n, name in self._shown.items()}
+
+    def _run(self, graph: Graph, title: str) -> Iterator[list[Array]]:
+        program = Program(graph)
+        for example in tracked(self.examples, len(self.examples), title):
+            yield run_example(program, example)
+
+    def _check_labels(self, outputs: dict[str, Array]) -> None:
+        if not (self.decides and self.examples.has_labels):
+            cause = "accuracy needs a model that gives classes, and a label for every sample"
+            raise Error(cause, "choose another --metric")
+        name = scores_name(outputs, self.roles)
+        count = score_rows(outputs[name]).shape[1] if name else math.inf
+        for index in range(len(self.examples)):
+            if not -1 <= (label := self.examples.label(index) or 0) < count:
+                raise Error(
+                    f"sample '{self.examples[index].name}' has label {label}, but the model has "
+                    f"{count} classes",
+                    "count classes from 0, or use --metric agreement",
+                )
+
+
+def run_example(program: Program, example: Example) -> list[Array]:
+    try:
+        return program(example.inputs)
+    except Error as error:
+        raise Error(f"sample '{example.name}': {error}") from None
+
+
+def _interval(drops: Array, is_count: bool) -> tuple[float, float]:
+    """Where few decisions change, their spread says too little: one more each way is assumed."""
+    mean, count = float(drops.mean()), len(drops)
+    if count == 1:
+        return -100, 100
+    squares = float(np.square(drops - mean).sum()) + is_count * 2 * 100**2
+    spread = _NORMAL_QUANTILE * math.sqrt(squares / (count - 1) / count)
+    return max(mean - spread, -100), min(mean + spread, 100)

@@ -1,0 +1,1 @@
+"""Quantization: the schemes of `--quant`, their calibration, and the search for the fastest."""
