@@ -38,6 +38,7 @@ from mslite.lite.kernels.vector.linear import (
     block_columns,
     block_rows,
     has_valid_ending,
+    keeps_weights,
     plan_blocks,
     plan_ending,
 )
@@ -216,6 +217,7 @@ def run(node: Node, task: int, scratch: Bytes) -> None:
     product.low, product.high, product.activation = op.low, op.high, op.activation
     list_pixels(conv, Floats(node.inputs[0].data) + group * conv.depth, row, rows, product)
     product.panels = Floats(node.packed) + (group * packed_floats(depth, filters) + column * depth)
+    product.streams_rows = conv.is_pointwise and keeps_weights(conv.blocks, depth)
     aim(product, node, row, group * filters + column)
     multiply(product)
 

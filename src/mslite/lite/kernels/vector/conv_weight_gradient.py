@@ -35,6 +35,7 @@ from mslite.lite.kernels.vector.conv_input_gradient import (
     is_depthwise,
     plan_gradient,
 )
+from mslite.lite.kernels.vector.fetching import fetch
 from mslite.lite.kernels.vector.gemm import new_product, pack_panels, packed_floats, start_product
 from mslite.lite.kernels.vector.lanes import load_first, store_first
 from mslite.lite.kernels.vector.outer_products import add_outer_products
@@ -102,7 +103,7 @@ def _sum_part(node: Node, task: int, scratch: Bytes) -> None:
         count, rows = min(stop - first, _BLOCK_PIXELS), Floats(dy.data) + (first * filters + column)
         list_pixels(conv, x, first, count, product)
         pack_panels(rows, filters, False, count, columns, product.panels)
-        add_outer_products(product)
+        add_outer_products(product, rows + count * filters, filters)
         first += count
 
 
@@ -129,14 +130,21 @@ def _sum_depthwise_part(node: Node, part: int, starts: Ints) -> None:
     geometry, sums = work.conv.geometry, Floats(node.shared) + part * size
     width, channels, lines = geometry.width, geometry.channels, geometry.lines
     whole = channels - channels % (_VECTORS * LANES)
+    x_step, dy_step = node.inputs[0].size // lines, width.positions * channels
+    x_share, dy_share = ceil_div(x_step, geometry.cells), ceil_div(dy_step, geometry.cells)
+    margin = (geometry.height.cells // 2) * width.size * channels
     zero_bytes(sums, 4 * size)
     for line in range(lines * part // work.parts, lines * (part + 1) // work.parts):
         list_lines(geometry, line, starts)
+        x_ahead = Floats(node.inputs[0].data) + (line + 1) * x_step + margin
+        dy_ahead = Floats(node.inputs[1].data) + (line + 1) * dy_step
         for column in range(width.cells):
             first, stop = positions_inside(width, column)
             dy = Floats(node.inputs[1].data) + (line * width.positions + first) * channels
             left = Floats(node.inputs[0].data) + input_index(width, first, column) * channels
             for row in range(cell_rows(geometry)):
+                x_ahead = fetch(x_ahead, x_share)
+                dy_ahead = fetch(dy_ahead, dy_share)
                 if starts[row] < 0:
                     continue
                 x, total = left + starts[row], sums + (row * width.cells + column) * channels

@@ -17,6 +17,7 @@ from mslite.lite.kernels.scalar.planning import (
 from mslite.lite.kernels.scalar.window import Geometry, input_index
 from mslite.lite.kernels.vector.activations import activate
 from mslite.lite.kernels.vector.conv import ConvAttributes, accepts_conv, plan_conv
+from mslite.lite.kernels.vector.fetching import fetch
 from mslite.lite.kernels.vector.lanes import clamp, load_first, store_first
 from mslite.lite.kernels.vector.linear import BIAS, RESIDUAL
 from mslite.lite.kernels.vector.transpose import transpose_matrix
@@ -117,11 +118,15 @@ def _convolve(geometry: Geometry, line: Line, cells: int, stride: int) -> None:
     """`cells` and `stride` are the window's along the line, as constants, or 0 for any."""
     sums, width, channels = _new_sums(), geometry.width, geometry.channels
     row_step = geometry.height.dilation * width.size * channels
+    # The next line's new input, and its output.
+    x_ahead, out_ahead = line.x + line.cell_rows * row_step, line.out + width.positions * channels
+    x_share = _PIXELS * LANES * min(width.stride * geometry.height.stride, 4)
     low, high = splat(line.low), splat(line.high)
     for first in range(0, width.positions, _PIXELS):
         left, pixels = input_index(width, first, 0), width.positions - first
         for c in range(0, channels, LANES):
             lanes, corner = channels - c, first * channels + c
+            x_ahead, out_ahead = fetch(x_ahead, x_share), fetch(out_ahead, _PIXELS * LANES)
             start = load_first(line.bias + c, lanes) if line.bias else splat(0.0)
             for pixel in range(_PIXELS):
                 sums[pixel] = start

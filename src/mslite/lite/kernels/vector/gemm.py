@@ -13,6 +13,7 @@ from mslite.lite.kernels.language.memory import FloatRows, Floats, Struct, local
 from mslite.lite.kernels.language.simd import LANES, Vec, Vecs, fma, load, prefetch, splat, store
 from mslite.lite.kernels.scalar.planning import ceil_div, round_up
 from mslite.lite.kernels.vector.activations import activate
+from mslite.lite.kernels.vector.fetching import LINE_FLOATS
 from mslite.lite.kernels.vector.lanes import clamp, load_first, store_first
 from mslite.lite.kernels.vector.transpose import transpose_matrix
 
@@ -22,8 +23,7 @@ PANEL = TILE_VECTORS * LANES
 # Deeper products go in slabs, so that a slab of each operand stays in cache.
 _SLAB_DEPTH = 384
 _PACKED_ROWS = 8
-_RESIDENT_FLOATS, _MANY_ROWS = 16 * 1024, 64
-_LINE_FLOATS, _PAGE_FLOATS = 16, 1024
+_PAGE_FLOATS = 1024
 _new_sums = local(Vecs, TILE_ROWS * TILE_VECTORS)
 _new_weights = local(Vecs, TILE_VECTORS)
 _new_rows = local(FloatRows, TILE_ROWS)
@@ -33,6 +33,7 @@ class Product(Struct):
     """`out = activation(clip(table @ panels + bias + residual))`; the last two may be null.
 
     The address of tap `t` of row `r` is `table[t * rows + r]`, and `depth` floats lie there.
+    With `streams_rows`, the panels are in the cache, and the rows after these are fetched instead.
     """
 
     table: FloatRows
@@ -48,6 +49,7 @@ class Product(Struct):
     low: float
     high: float
     activation: int
+    streams_rows: bool
 
 
 class Slab(Struct):
@@ -126,7 +128,7 @@ def _tile(product: Product, slab: Slab, row: int, rows: int, vectors: int) -> No
 
     if slab.is_first:  # Blocks of rows go in order, and a store to a missing line would stall.
         for i in range(rows):
-            for j in range(0, vectors * LANES, _LINE_FLOATS):
+            for j in range(0, vectors * LANES, LINE_FLOATS):
                 prefetch(product.out + (corner + (i + product.rows) * stride + j))
 
     panel, ahead, ahead_step = slab.weights, slab.ahead, slab.ahead_step
@@ -203,12 +205,10 @@ def _multiply_slab(product: Product, slab: Slab) -> None:
     k, slab_depth = slab.first_tap * product.depth + slab.skip, slab.taps * slab.depth
     slab.is_first, slab.is_last = k == 0, k + slab_depth == product.taps * product.depth
     # Weights come from memory. Each tile fetches its share of the next panel, at an even pace.
-    slab.ahead_step = min(ceil_div(PANEL, ceil_div(product.rows, TILE_ROWS)), _LINE_FLOATS)
-    # Few weights stay in the cache, and it is the next block of rows that comes from memory.
-    is_resident = product.depth * product.columns <= _RESIDENT_FLOATS
-    streams_rows = is_resident and product.taps == 1 and product.rows >= _MANY_ROWS
+    slab.ahead_step = min(ceil_div(PANEL, ceil_div(product.rows, TILE_ROWS)), LINE_FLOATS)
+    streams_rows = product.streams_rows
     if streams_rows:
-        slab.ahead = product.table[product.rows - 1] + product.depth
+        slab.ahead = product.table[product.rows - 1] + (product.depth + k * product.rows)
         slab.ahead_step = ceil_div(TILE_ROWS, ceil_div(product.columns, PANEL))
     for column in range(0, product.columns, PANEL):
         slab.column, slab.width = column, min(PANEL, product.columns - column)
@@ -244,6 +244,7 @@ def start_product(product: Product, table: FloatRows, depth: int, columns: int) 
     product.table, product.taps, product.depth = table, 1, depth
     product.columns = product.out_stride = columns
     product.bias = product.residual = Floats(0)
+    product.streams_rows = False
     product.low, product.high, product.activation = -math.inf, math.inf, 0
 
 

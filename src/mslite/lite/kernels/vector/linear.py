@@ -18,6 +18,7 @@ BIAS, RESIDUAL = 2, 3
 # Weights up to this size stay in the second-level cache while blocks of rows pass by.
 _CACHED_WEIGHT_FLOATS = 96 * 1024
 _SHORT_BLOCK_ROWS, _TALL_BLOCK_ROWS = 96, 264
+_MANY_BLOCKS = 16
 # Below this, a second thread costs more than it gains.
 _PARALLEL_MULTIPLY_ADDS = 50_000
 
@@ -78,6 +79,12 @@ def plan_blocks(
     blocks.row_blocks = ceil_div(rows, blocks.block_rows)
     node.tasks = groups * blocks.row_blocks * column_blocks
     node.flops = 2 * multiply_adds
+
+
+@inline
+def keeps_weights(blocks: Blocks, depth: int) -> bool:
+    """Whether many blocks of rows pass the same weights, in the cache."""
+    return blocks.row_blocks >= _MANY_BLOCKS and depth * blocks.columns <= _CACHED_WEIGHT_FLOATS
 
 
 @inline

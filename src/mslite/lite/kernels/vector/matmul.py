@@ -137,7 +137,8 @@ def plan_any(node: Node) -> int:
     else:
         batched.column_cuts = max(min(cuts, ceil_div(columns, PANEL)), 1)
     batched.pieces = matrices * batched.row_cuts * batched.column_cuts
-    batched.slab_depth = max(ceil_div(depth, ceil_div(depth, _SLAB_DEPTH)), 1)
+    deepest = _SLAB_DEPTH if op.transpose_a or 2 * columns > _BLOCK_COLUMNS else 2 * _SLAB_DEPTH
+    batched.slab_depth = max(ceil_div(depth, ceil_div(depth, deepest)), 1)
     piece_size = rows * columns // (batched.row_cuts * batched.column_cuts)
     divide_work(node, batched.pieces, piece_size * min(depth + 1, 1 << 16) // 4)
     node.scratch_bytes = 8 * _BLOCK_ROWS + 4 * _panel_floats(node)
@@ -197,6 +198,7 @@ def _add_slab(node: Node, region: Region, k: int, scratch: Bytes) -> None:
             list_rows(product, block, slab, count)
         else:
             list_rows(product, region.a + (row * depth + k), depth, count)
+            product.streams_rows = slab == depth
         aim(product, node, region.matrix * rows + row, region.column)
         if k:
             product.bias, product.residual = Floats(0), product.out

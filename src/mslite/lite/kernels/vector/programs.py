@@ -24,6 +24,7 @@ from mslite.lite.kernels.vector.steps import run_step
 
 # The registers of a long program then still fit in the first-level cache.
 BLOCK = 512
+FLOATS_AHEAD = 3 * BLOCK
 _SHORTEST_FILL = 8
 _new_position = local(Ints, MAX_RANK)
 _new_last_reads = local(Ints, MAX_PROGRAM_INPUTS + MAX_PROGRAM_STEPS)
@@ -149,7 +150,7 @@ def evaluate(node: Node, state: Evaluation, first: int, stop: int, y: Floats) ->
         is_stale = first + count > state.valid_until[index] or count > state.filled[index]
         if x.size == state.size and is_float:
             registers[index] = Floats(x.data) + first
-            streams[streamed], streamed = registers[index] + count, streamed + 1
+            streams[streamed], streamed = registers[index] + FLOATS_AHEAD, streamed + 1
         elif x.size == state.size:
             _read_flags(x.data + first, count, buffer)
         elif row > block and is_float and strides[walk.rank - 1]:
@@ -160,8 +161,8 @@ def evaluate(node: Node, state: Evaluation, first: int, stop: int, y: Floats) ->
             end = (first // extent + 1) * extent if extent else 0
             state.valid_until[index] = end if first + count <= end else 0
             state.filled[index] = count
-    state.column, streams[streamed] = column, y + count
-    # Memory would idle while the steps work in the cache, so each fetches part of the next block.
+    state.column, streams[streamed] = column, y + FLOATS_AHEAD
+    # Memory would idle while the steps work in the cache, so each fetches part of a later block.
     for index in range(steps):
         target = registers[inputs + index] if index < steps - 1 else y
         ahead = streams[index] if index <= streamed else target

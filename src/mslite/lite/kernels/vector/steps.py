@@ -18,6 +18,7 @@ from mslite.lite.kernels.language.simd import (
 from mslite.lite.kernels.scalar.pointwise import apply_to_floats
 from mslite.lite.kernels.scalar.programs import Step
 from mslite.lite.kernels.vector.activations import activate, erf, exp, is_activation
+from mslite.lite.kernels.vector.fetching import LINE_FLOATS
 from mslite.lite.kernels.vector.lanes import load_first, maximum, minimum, store_first
 
 _VECTORIZED_NAMES = (
@@ -26,8 +27,7 @@ _VECTORIZED_NAMES = (
 _VECTORIZED = tuple(int(Opcode[name]) for name in _VECTORIZED_NAMES.split())
 # From here on every float32 is whole, so adding this rounds a smaller one, halves to even.
 _ALL_WHOLE = 2.0**23
-_LINE_FLOATS = 16
-_TURN = 2 * _LINE_FLOATS
+_TURN = 2 * LINE_FLOATS
 
 
 @inline
@@ -78,7 +78,7 @@ def _stream(
     a, b, c = registers[step.operands[0]], registers[step.operands[1]], registers[step.operands[2]]
     for turn in range(0, count, _TURN):
         prefetch(ahead + turn)
-        prefetch(ahead + (turn + _LINE_FLOATS))
+        prefetch(ahead + (turn + LINE_FLOATS))
         for i in range(_TURN // LANES):
             at = turn + i * LANES
             store(y + at, _apply(opcode, load(a + at), load(b + at), load(c + at)))
@@ -105,6 +105,10 @@ def run_step(step: Step, registers: FloatRows, count: int, y: Floats, ahead: Flo
         _stream(Opcode.Min, step, registers, whole, y, ahead)
     elif opcode == Opcode.Div:
         _stream(Opcode.Div, step, registers, whole, y, ahead)
+    elif opcode == Opcode.Exp:
+        _stream(Opcode.Exp, step, registers, whole, y, ahead)
+    elif opcode == Opcode.Erf:
+        _stream(Opcode.Erf, step, registers, whole, y, ahead)
     else:
         whole = 0
     if whole < count:

@@ -25,8 +25,15 @@ from mslite.lite.kernels.scalar.planning import (
 from mslite.lite.kernels.scalar.programs import Program, step_count
 from mslite.lite.kernels.scalar.reduction import Lines, ReduceAttributes, accepts_reduce
 from mslite.lite.kernels.vector import programs
+from mslite.lite.kernels.vector.fetching import fetch
 from mslite.lite.kernels.vector.lanes import load_first, store_first
-from mslite.lite.kernels.vector.programs import BLOCK, evaluate, new_evaluation, start_evaluation
+from mslite.lite.kernels.vector.programs import (
+    BLOCK,
+    FLOATS_AHEAD,
+    evaluate,
+    new_evaluation,
+    start_evaluation,
+)
 
 # Short runs are summed apart, which keeps the rounding error of a long sum small.
 _UNIT_FLOATS, _LEAST_ROWS, _RUN = 16384, 32, 128
@@ -212,8 +219,7 @@ def _run(node: Node, task: int, scratch: Bytes, program: Node) -> None:
     if program:
         start_evaluation(program, state, outer * length * inner, scratch)
     results = Floats(node.shared if sums.parts > 1 else node.outputs[0].data)
-    block = BLOCK if program else _RUN * LANES * (1 if inner == 1 else 4)
-    block = block - block % inner if inner <= block else inner
+    block = BLOCK - BLOCK % inner if inner <= BLOCK else BLOCK
     begin, end = share(node, task, _units(sums))
     for unit in range(begin, end):
         slab, row = unit // sums.parts * sums.slabs, min(unit % sums.parts * sums.rows, length)
@@ -228,6 +234,8 @@ def _run(node: Node, task: int, scratch: Bytes, program: Node) -> None:
             if program:
                 x = Floats(scratch)
                 count = evaluate(program, state, first, first + count, x)
+            else:
+                fetch(x + FLOATS_AHEAD, count)
             _accumulate(sums.lines, cursor, x, count)
             first += count
         if sums.parts == 1:
