@@ -6,7 +6,6 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.core.imputils import lower_builtin, lower_cast
 from numba.core.typeconv import Conversion
 from numba.extending import models, register_model
@@ -182,12 +181,34 @@ def shift_into_exponent(x: Vec) -> Vec:
     return builder().bitcast(shifted, _FLOATS)
 
 
+def _transposed(vectors: list[Any], unit: int, span: int) -> list[Any]:
+    """Each `span` of lanes holds a square, whose elements are `unit` lanes wide."""
+
+    def interleaved(a: Any, b: Any, skip: int) -> Any:
+        order = []
+        for lane in range(LANES):
+            element, start = lane % span // unit, lane - lane % span + skip
+            order.append(start + element // 2 * unit + lane % unit + element % 2 * LANES)
+        return builder().shuffle_vector(a, b, _INTS(order))
+
+    half = len(vectors) // 2
+    for _ in range(half.bit_length()):
+        pairs = zip(vectors[:half], vectors[half:], strict=True)
+        vectors = [interleaved(a, b, skip) for a, b in pairs for skip in (0, span // 2)]
+    return vectors
+
+
 @instruction
-def interleave(a: Vec, b: Vec) -> tuple[Vec, Vec]:
-    """a0 b0 a1 b1 ..., in two vectors."""
-    order = [lane // 2 + lane % 2 * LANES for lane in range(2 * LANES)]
-    halves = [builder().shuffle_vector(a, b, _INTS(order[i : i + LANES])) for i in (0, LANES)]
-    return cgutils.pack_array(builder(), halves)
+def transpose_square(square: Vecs) -> None:
+    """`LANES` vectors, in place. Shuffles within four lanes are the cheap ones, and come first."""
+    first = builder().bitcast(square, _FLOATS.as_pointer())
+    slots = [builder().gep(first, [I32(i)]) for i in range(LANES)]
+    rows = list(map(builder().load, slots))
+    fours = [_transposed(rows[i : i + 4], 1, 4) for i in range(0, LANES, 4)]
+    for j in range(4):
+        columns = _transposed([four[j] for four in fours], 4, LANES)
+        for column, slot in zip(columns, slots[j::4], strict=True):
+            builder().store(column, slot)
 
 
 def _across(x: Any, combine: Callable[[Any, Any], Any]) -> Any:

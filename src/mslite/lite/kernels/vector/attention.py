@@ -35,7 +35,7 @@ from mslite.lite.kernels.vector.gemm import (
     packed_floats,
     start_product,
 )
-from mslite.lite.kernels.vector.normalization import softmax_row
+from mslite.lite.kernels.vector.normalization import softmax_rows
 
 AttentionAttributes = attributes_of(Attention)
 _Q, _K, _V, _MASK, _Y = range(5)
@@ -140,15 +140,17 @@ def run(node: Node, task: int, scratch: Bytes) -> None:
         multiply(product)
 
         masks = _row(node, _MASK, head, query) if mask else Floats(0)
+        step = strides[3 * _MASK] if mask else 0
+        if mask and last_size(mask) != keys:
+            for row in range(rows):
+                line = scores + row * score_stride
+                for key in range(keys):
+                    line[key] = line[key] * scale + masks[row * step]
+            softmax_rows(scores, scores, rows, keys, score_stride, 1.0, Floats(0), 0)
+        else:
+            softmax_rows(scores, scores, rows, keys, score_stride, scale, masks, step)
         for row in range(rows):
             line = scores + row * score_stride
-            added = masks + row * strides[3 * _MASK] if mask else masks
-            if mask and last_size(mask) != keys:
-                for key in range(keys):
-                    line[key] = line[key] * scale + added[0]
-                softmax_row(line, line, keys, 1.0, Floats(0))
-            else:
-                softmax_row(line, line, keys, scale, added)
             # One NaN spoils the sum, and so the whole row.
             if AttentionAttributes(node.attributes).clears_nan and keys and math.isnan(line[0]):
                 zero_bytes(line, 4 * keys)

@@ -92,6 +92,7 @@ def pack_panels(
                 continue
             for k in range(top, min(top + _PACKED_ROWS, depth)):
                 source, target = b + (k * stride + left), panel + k * width
+                prefetch(source + _PACKED_ROWS * stride)
                 if used == PANEL:
                     for j in range(TILE_VECTORS):
                         store(target + j * LANES, load(source + j * LANES))

@@ -1,4 +1,4 @@
-"""Softmax and LayerNorm, a row at a time."""
+"""Softmax and LayerNorm, a few rows at a time."""
 
 import math
 
@@ -6,15 +6,16 @@ from mslite.ir.operators.reduction import LayerNorm, Softmax
 from mslite.lite.kernels.abi import Fault, Node
 from mslite.lite.kernels.language.functions import inline, routine
 from mslite.lite.kernels.language.kernel import Kernel, attributes_of
-from mslite.lite.kernels.language.memory import Bytes, Floats
+from mslite.lite.kernels.language.memory import Bytes, Floats, local
 from mslite.lite.kernels.language.simd import (
     LANES,
     Vec,
     first_lanes,
-    fma,
+    load,
     max_lanes,
     select,
     splat,
+    store,
     sum_lanes,
 )
 from mslite.lite.kernels.scalar.planning import (
@@ -32,6 +33,8 @@ from mslite.lite.kernels.vector.lanes import load_first, store_first
 LayerNormAttributes = attributes_of(LayerNorm)
 # Long sums move to float64 this often, so that their error does not grow with their length.
 _FLOAT32_RUN = 1024
+_GROUP_ROWS, _GROUP_FLOATS = 8, 2048
+_new_numbers = local(Floats, _GROUP_ROWS)
 
 
 @inline
@@ -39,28 +42,66 @@ def _only_first(x: Vec, count: int, filler: float) -> Vec:
     return select(first_lanes(min(count, LANES)), x, filler)
 
 
-@routine
-def softmax_row(x: Floats, y: Floats, length: int, scale: float, mask: Floats) -> None:
-    """`y = softmax(x * scale + mask)`, where `mask` may be null."""
-    top = splat(-math.inf)
-    for at in range(0, length, LANES):
-        score = load_first(x + at, length - at) * scale
-        if mask:
-            score += load_first(mask + at, length - at)
-        store_first(y + at, score, length - at)
-        score = _only_first(score, length - at, -math.inf)
+@inline
+def _group_size(length: int) -> int:
+    """Each phase of a short row waits on the last, so a phase takes several rows in turn."""
+    return max(min(_GROUP_FLOATS // max(length, 1), _GROUP_ROWS), 1)
+
+
+@inline
+def _scale_scores(x: Floats, y: Floats, length: int, scale: float, mask: Floats) -> float:
+    """Returns the largest."""
+    top, whole = splat(-math.inf), length & -LANES
+    for at in range(0, whole, LANES):
+        score = load(x + at) * scale + load(mask + at) if mask else load(x + at) * scale
+        store(y + at, score)
         top = select(score > top, score, top)
-    shift, total = splat(max_lanes(top)), 0.0
-    for start in range(0, length, _FLOAT32_RUN):
+    if whole < length:
+        score = load_first(x + whole, length - whole) * scale
+        if mask:
+            score += load_first(mask + whole, length - whole)
+        store_first(y + whole, score, length - whole)
+        score = _only_first(score, length - whole, -math.inf)
+        top = select(score > top, score, top)
+    return max_lanes(top)
+
+
+@inline
+def _exponentiate(y: Floats, length: int, shift: Vec) -> float:
+    """Returns the sum."""
+    total, whole = 0.0, length & -LANES
+    for start in range(0, whole, _FLOAT32_RUN):
         sums = splat(0.0)
-        for at in range(start, min(start + _FLOAT32_RUN, length), LANES):
-            weight = exp_of_nonpositive(load_first(y + at, length - at) - shift)
-            store_first(y + at, weight, length - at)
-            sums += _only_first(weight, length - at, 0.0)
+        for at in range(start, min(start + _FLOAT32_RUN, whole), LANES):
+            weight = exp_of_nonpositive(load(y + at) - shift)
+            store(y + at, weight)
+            sums += weight
         total += sum_lanes(sums)
-    reciprocal = splat(1 / total)
-    for at in range(0, length, LANES):
-        store_first(y + at, load_first(y + at, length - at) * reciprocal, length - at)
+    if whole < length:
+        weight = exp_of_nonpositive(load_first(y + whole, length - whole) - shift)
+        store_first(y + whole, weight, length - whole)
+        total += sum_lanes(_only_first(weight, length - whole, 0.0))
+    return total
+
+
+@routine
+def softmax_rows(
+    x: Floats, y: Floats, rows: int, length: int, stride: int, scale: float, mask: Floats, step: int
+) -> None:
+    """`y = softmax(x * scale + mask)`. The mask may be null, and its rows lie `step` apart."""
+    numbers, size, first = _new_numbers(), _group_size(length), 0
+    while first < rows:
+        count, group = min(size, rows - first), y + first * stride
+        for i in range(count):
+            source, added = x + (first + i) * stride, mask + (first + i) * step if mask else mask
+            numbers[i] = _scale_scores(source, group + i * stride, length, scale, added)
+        for i in range(count):
+            numbers[i] = 1 / _exponentiate(group + i * stride, length, splat(numbers[i]))
+        for i in range(count):
+            row, reciprocal = group + i * stride, splat(numbers[i])
+            for at in range(0, length, LANES):
+                store_first(row + at, load_first(row + at, length - at) * reciprocal, length - at)
+        first += count
 
 
 @routine
@@ -82,14 +123,11 @@ def plan(node: Node) -> int:
 
 @routine
 def run_softmax(node: Node, task: int, scratch: Bytes) -> None:
-    x, y, length = (
-        Floats(node.inputs[0].data),
-        Floats(node.outputs[0].data),
-        last_size(node.inputs[0]),
-    )
+    x, y = Floats(node.inputs[0].data), Floats(node.outputs[0].data)
+    length = last_size(node.inputs[0])
     first, stop = share(node, task, node.inputs[0].size // length)
-    for row in range(first, stop):
-        softmax_row(x + row * length, y + row * length, length, 1.0, Floats(0))
+    start = first * length
+    softmax_rows(x + start, y + start, stop - first, length, length, 1.0, Floats(0), 0)
 
 
 @inline
@@ -97,10 +135,15 @@ def _moments(x: Floats, length: int, centre: Vec) -> tuple[float, float]:
     """The means of `x - centre` and of its square."""
     total = square_total = 0.0
     for start in range(0, length, _FLOAT32_RUN):
+        stop = min(start + _FLOAT32_RUN, length)
         sums = squares = splat(0.0)
-        for at in range(start, min(start + _FLOAT32_RUN, length), LANES):
-            offset = _only_first(load_first(x + at, length - at) - centre, length - at, 0.0)
-            sums, squares = sums + offset, fma(offset, offset, squares)
+        for at in range(start, stop & -LANES, LANES):
+            offset = load(x + at) - centre
+            sums, squares = sums + offset, squares + offset * offset
+        rest = stop % LANES
+        if rest:
+            offset = _only_first(load_first(x + (stop - rest), rest) - centre, rest, 0.0)
+            sums, squares = sums + offset, squares + offset * offset
         total, square_total = total + sum_lanes(sums), square_total + sum_lanes(squares)
     return total / length, square_total / length
 
@@ -109,23 +152,29 @@ def _moments(x: Floats, length: int, centre: Vec) -> tuple[float, float]:
 def run_layer_norm(node: Node, task: int, scratch: Bytes) -> None:
     length, epsilon = last_size(node.inputs[0]), LayerNormAttributes(node.attributes).epsilon
     scale, bias = optional_floats(node, 1, 0), optional_floats(node, 2, 0)
+    centres, rests, gains = _new_numbers(), _new_numbers(), _new_numbers()
     first, stop = share(node, task, node.inputs[0].size // length)
-    for row in range(first, stop):
-        x, y = (
-            Floats(node.inputs[0].data) + row * length,
-            Floats(node.outputs[0].data) + row * length,
-        )
-        # The second pass works on small offsets, so a large mean cancels nothing.
-        centre = splat(_moments(x, length, splat(0.0))[0])
-        rest, square = _moments(x, length, centre)
-        gain = 1 / math.sqrt(max(square - rest * rest, 0.0) + epsilon)
-        for at in range(0, length, LANES):
-            result = (load_first(x + at, length - at) - centre - rest) * gain
-            if scale:
-                result *= load_first(scale + at, length - at)
-            if bias:
-                result += load_first(bias + at, length - at)
-            store_first(y + at, result, length - at)
+    while first < stop:
+        count = min(_group_size(length), stop - first)
+        x = Floats(node.inputs[0].data) + first * length
+        y = Floats(node.outputs[0].data) + first * length
+        for i in range(count):
+            centres[i] = _moments(x + i * length, length, splat(0.0))[0]
+        for i in range(count):
+            # The second pass works on small offsets, so a large mean cancels nothing.
+            rest, square = _moments(x + i * length, length, splat(centres[i]))
+            rests[i], gains[i] = rest, 1 / math.sqrt(max(square - rest * rest, 0.0) + epsilon)
+        for i in range(count):
+            centre, rest, gain = centres[i], rests[i], gains[i]
+            for at in range(0, length, LANES):
+                result = (load_first(x + at, length - at) - centre - rest) * gain
+                if scale:
+                    result *= load_first(scale + at, length - at)
+                if bias:
+                    result += load_first(bias + at, length - at)
+                store_first(y + at, result, length - at)
+            x, y = x + length, y + length
+        first += count
 
 
 softmax = Kernel(Softmax, accepts, plan, run_softmax)

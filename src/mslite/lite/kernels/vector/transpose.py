@@ -5,13 +5,14 @@ from mslite.lite.kernels.abi import Fault, Node
 from mslite.lite.kernels.language.functions import inline, routine
 from mslite.lite.kernels.language.kernel import Kernel, attributes_of
 from mslite.lite.kernels.language.memory import Bytes, Floats, Struct, UInt32s, local
-from mslite.lite.kernels.language.simd import LANES, Vecs, interleave, splat
+from mslite.lite.kernels.language.simd import LANES, Vecs, prefetch, splat, transpose_square
 from mslite.lite.kernels.scalar.planning import ceil_div, divide_work, share, size_between
 from mslite.lite.kernels.scalar.strided_copy import accepts_transpose
+from mslite.lite.kernels.vector.fetching import LINE_FLOATS
 from mslite.lite.kernels.vector.lanes import load_first, store_first
 
 TransposeAttributes = attributes_of(Transpose)
-_HALF, _ROUNDS = LANES // 2, LANES.bit_length() - 1
+_ROWS_AHEAD = 16
 _new_square = local(Vecs, LANES)
 
 
@@ -25,14 +26,10 @@ class Swap(Struct):
 def _transpose_square(
     x: Floats, x_stride: int, rows: int, columns: int, y: Floats, y_stride: int, width: int
 ) -> None:
-    square, mixed = _new_square(), _new_square()
+    square = _new_square()
     for i in range(LANES):
         square[i] = load_first(x + i * x_stride, columns) if i < rows else splat(0.0)
-    for _ in range(_ROUNDS):
-        for i in range(_HALF):
-            mixed[2 * i], mixed[2 * i + 1] = interleave(square[i], square[i + _HALF])
-        for i in range(LANES):
-            square[i] = mixed[i]
+    transpose_square(square)
     for i in range(LANES):
         if i < columns:
             store_first(y + i * y_stride, square[i], width)
@@ -48,6 +45,8 @@ def transpose_matrix(
             source, target = x + (top * x_stride + left), y + (left * y_stride + top)
             height, length = rows - top, columns - left
             if min(height, length) >= LANES:
+                for i in range(0 if left % LINE_FLOATS else LANES):
+                    prefetch(source + (_ROWS_AHEAD + i) * x_stride)
                 _transpose_square(source, x_stride, LANES, LANES, target, y_stride, LANES)
             else:
                 _transpose_square(source, x_stride, height, length, target, y_stride, width - top)
