@@ -19,6 +19,10 @@ def moves_only_unit_axes(shape: Shape, order: Sequence[int]) -> bool:
     return others == sorted(others)
 
 
+def _inverse(order: Sequence[int]) -> tuple[int, ...]:
+    return tuple(map(order.index, range(len(order))))
+
+
 def _order_of(x: Value) -> tuple[int, ...] | None:
     return x.producer.op.order if x.producer and isinstance(x.producer.op, ops.Transpose) else None
 
@@ -32,7 +36,7 @@ def sink_through_operands(build: Rewriter, y: Value) -> Value | Declined:
     if moved is None:
         return Declined("no operand is transposed")
     order = node_of(moved).op.order
-    back = tuple(np.argsort(order).tolist())
+    back = _inverse(order)
 
     def is_free(x: Value) -> bool:
         return (
@@ -51,7 +55,7 @@ def sink_through_operands(build: Rewriter, y: Value) -> Value | Declined:
 
 
 def _transposed_back(build: Rewriter, x: Value, order: tuple[int, ...]) -> Value:
-    back = np.argsort(order).tolist()
+    back = _inverse(order)
     if _order_of(x) != order and moves_only_unit_axes(x.shape, back):
         return build.reshape(x, [x.shape[axis] for axis in back])
     return build.transpose(x, back)

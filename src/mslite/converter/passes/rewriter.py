@@ -23,6 +23,7 @@ from mslite.ir.evaluate import apply_reference
 from mslite.ir.graph import Graph, Node, Value
 from mslite.ir.operator import OPERATORS, Operator
 from mslite.ir.operators import BYTE_DTYPES, Dequantize, Random
+from mslite.ir.types import TensorType
 
 # Folding may not turn a small description, such as a fill, into a large constant.
 _MAX_FOLDED_GROWTH = 1 << 18
@@ -79,6 +80,7 @@ class Rewriter(Builder):
         self._uses: Counter[Value] = Counter()
         self._readers: defaultdict[Value, list[Operator | None]] = defaultdict(list)
         self._constants: dict[Hashable, Value] = {}
+        self._types: dict[Hashable, TensorType] = {}
         self._results: dict[Hashable, Sequence[Value]] = {}
 
     def used_once(self, value: Value, times: int = 1) -> bool:
@@ -146,6 +148,7 @@ class Rewriter(Builder):
 
         for node in graph.nodes:
             self.source = node.source
+            self._remember_type(node)
             op: Any = node.op
             inputs = [value and mapped(value) for value in node.inputs]
             if node.subgraphs:
@@ -157,6 +160,21 @@ class Rewriter(Builder):
                 self._readers[value] += readers[old]
         outputs = [replace(port, value=mapped(port.value)) for port in graph.outputs]
         return self.finish(outputs, graph.name)
+
+    def _infer(self, op: Operator, inputs: Sequence[Value | None]) -> Node:
+        """Most nodes come through a sweep as they were, and their types with them."""
+        known = self._types.get(_signature(op, inputs))
+        if known is None:
+            return super()._infer(op, inputs)
+        node = Node(op, tuple(inputs), (), self.source)
+        node.outputs = (Value(known, producer=node),)
+        return node
+
+    def _remember_type(self, node: Node) -> None:
+        if len(node.outputs) == 1 and not node.subgraphs:
+            of = node.outputs[0].type
+            if of.contents is None and all(isinstance(size, int) for size in of.shape):
+                self._types[_signature(node.op, node.inputs)] = of
 
     def _sweep(self, subgraph: Graph) -> Graph:
         inner = Rewriter(self._pass)
@@ -210,3 +228,7 @@ def _gives_weights(node: Node) -> bool:
     """Integer layers need their weights as they are stored."""
     q = node.operands[0] if isinstance(node.op, Dequantize) else None
     return q is not None and q.rank > 1 and q.dtype in BYTE_DTYPES
+
+
+def _signature(op: Operator, inputs: Sequence[Value | None]) -> Hashable:
+    return op, *[x and x.type for x in inputs]
