@@ -43,7 +43,7 @@ from mslite.lite.kernels.vector.transpose import transpose_matrix
 
 _BLOCK_PIXELS, _BLOCK_FILTERS = 128, 128
 # Clearing a part's sums and adding them to the others' costs as much as some dozens of pixels.
-_PART_PIXELS, _MAX_PARTS, _MAX_SUMS = 1024, 16, 1 << 21
+_PART_PIXELS, _MAX_PARTS, _MAX_SUMS = 256, 16, 1 << 21
 _VECTORS = 4
 _new_sums = local(Vecs, _VECTORS)
 
@@ -64,10 +64,12 @@ def plan(node: Node) -> int:
     if fault:
         return fault
     size, groups = size_between(dw, 0, dw.rank), GradientAttributes(node.attributes).groups
-    work.parts = max(min(dy.size // dw.shape[0] // _PART_PIXELS, _MAX_PARTS, _MAX_SUMS // size), 1)
+    most = min(dy.size // dw.shape[0] // _PART_PIXELS, _MAX_PARTS, _MAX_SUMS // size)
+    work.parts = 1
+    while 2 * work.parts <= most:  # A power of two shares out evenly.
+        work.parts *= 2
     if is_depthwise(node, dw):
         work.groups = work.blocks = 1
-        work.parts = max(min(dy.size // dw.shape[0] // _BLOCK_PIXELS, _MAX_PARTS), 1)
         node.scratch_bytes = 8 * cell_rows(work.conv.geometry)
     else:
         work.groups, work.blocks = groups, ceil_div(dw.shape[0] // groups, _BLOCK_FILTERS)

@@ -22,7 +22,7 @@ TILE_ROWS, TILE_VECTORS = 6, ISA.registers // 8
 PANEL = TILE_VECTORS * LANES
 # Deeper products go in slabs, so that a slab of each operand stays in cache.
 _SLAB_DEPTH = 384
-_PACKED_ROWS = 8
+_PACKED_ROWS, _SHALLOW_DEPTH = 8, 128
 _PAGE_FLOATS = 1024
 _new_sums = local(Vecs, TILE_ROWS * TILE_VECTORS)
 _new_weights = local(Vecs, TILE_VECTORS)
@@ -127,7 +127,8 @@ def _tile(product: Product, slab: Slab, row: int, rows: int, vectors: int) -> No
             for j in range(vectors):
                 sums[i * vectors + j] += _load_part(addend + corner + i * stride, j, vectors, width)
 
-    if slab.is_first:  # Blocks of rows go in order, and a store to a missing line would stall.
+    # A shallow product would wait on its stores. Blocks of rows go in order.
+    if slab.is_first and product.taps * product.depth <= _SHALLOW_DEPTH:
         for i in range(rows):
             for j in range(0, vectors * LANES, LINE_FLOATS):
                 prefetch(product.out + (corner + (i + product.rows) * stride + j))

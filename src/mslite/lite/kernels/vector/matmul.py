@@ -132,7 +132,7 @@ def plan_any(node: Node) -> int:
     # Each cut of the rows packs the weights again, and each cut of the columns reads the rows.
     cuts = ceil_div(node.threads, max(matrices, 1))
     batched.rows, batched.row_cuts, batched.column_cuts = rows, 1, 1
-    if rows > columns:
+    if rows >= columns:
         batched.row_cuts = min(cuts, ceil_div(rows, TILE_ROWS))
     else:
         batched.column_cuts = max(min(cuts, ceil_div(columns, PANEL)), 1)
