@@ -54,7 +54,7 @@ def compile_runtime(toolchain: Toolchain, folder: Path, flags: Sequence[str] = (
         return target
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        core = list(pool.map(compile_c, [*sorted(CORE.glob("*.c")), folder / "generated.c"]))
+        core = list(pool.map(compile_c, [*sorted(CORE.rglob("*.c")), folder / "generated.c"]))
     return core + [kernel.path for kernel in kernels]
 
 

@@ -5,6 +5,7 @@
 #include "arena.h"
 #include "model.h"
 #include "pool.h"
+#include "watch.h"
 
 /* Memory that counts against the memory limit, and only grows until that is reached. */
 typedef struct {
@@ -58,6 +59,8 @@ struct msl_interpreter {
   msl_error *error; /* of the call in progress */
   int64_t next_poll_nanoseconds;
   atomic_bool is_cancelled;
+  msl_watcher watcher;
+  void *watcher_context;
 };
 
 static inline msl_frame *msl_frame_of(const msl_interpreter *self, const msl_graph *graph) {

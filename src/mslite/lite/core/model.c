@@ -5,6 +5,7 @@
 
 #include "message.h"
 #include "platform.h"
+#include "watch.h"
 
 #define HEADER_BYTES 12
 
@@ -59,8 +60,7 @@ static msl_status check_container(msl_model *model, const uint8_t *bytes, size_t
   return MSL_OK;
 }
 
-static msl_status choose_isa(msl_model *model, msl_error *error) {
-  const char *wanted = msl_setting("MSLITE_ISA");
+static msl_status choose_isa(msl_model *model, const char *wanted, msl_error *error) {
   for (model->isa = msl_isas; model->isa->name; model->isa++) {
     bool is_wanted = !wanted || !*wanted || strcmp(wanted, model->isa->name) == 0;
     if (is_wanted && model->isa->is_supported()) return MSL_OK;
@@ -72,9 +72,10 @@ static msl_status choose_isa(msl_model *model, msl_error *error) {
   return MSL_UNSUPPORTED;
 }
 
-static msl_status load(msl_model *model, const uint8_t *bytes, size_t size, msl_error *error) {
+static msl_status load(msl_model *model, const uint8_t *bytes, size_t size, const char *isa,
+                       msl_error *error) {
   MSL_TRY(check_container(model, bytes, size, error));
-  MSL_TRY(choose_isa(model, error));
+  MSL_TRY(choose_isa(model, isa, error));
   fb_vector graphs = fb_list(&model->head, fb_root(&model->head, 4), FB_MODEL_GRAPHS, 4);
   if (!graphs.count) return msl_fail(error, MSL_BAD_FILE, "the model holds no graph");
   model->graph_count = graphs.count;
@@ -90,8 +91,8 @@ static msl_status load(msl_model *model, const uint8_t *bytes, size_t size, msl_
   return MSL_OK;
 }
 
-msl_status msl_model_from_memory(const void *bytes, size_t size, msl_model **result,
-                                 msl_error *error) {
+static msl_status from_memory(const void *bytes, size_t size, const char *isa, msl_model **result,
+                              msl_error *error) {
   *result = NULL;
   if (!bytes || (uintptr_t)bytes % 8) {
     return msl_fail(error, MSL_BAD_INPUT, "a model's bytes must be aligned to 8");
@@ -99,13 +100,24 @@ msl_status msl_model_from_memory(const void *bytes, size_t size, msl_model **res
   msl_model *model = msl_allocate(sizeof *model);
   if (!model) return msl_out_of_memory(error);
   memset(model, 0, sizeof *model);
-  msl_status status = load(model, bytes, size, error);
+  msl_status status = load(model, bytes, size, isa, error);
   if (status == MSL_OK) {
     *result = model;
   } else {
     msl_model_close(model);
   }
   return status;
+}
+
+msl_status msl_model_from_memory(const void *bytes, size_t size, msl_model **model,
+                                 msl_error *error) {
+  return from_memory(bytes, size, msl_setting("MSLITE_ISA"), model, error);
+}
+
+msl_status msl_baseline_model(const void *bytes, size_t size, msl_model **model, msl_error *error) {
+  const msl_isa *oldest = msl_isas;
+  while (oldest[1].name) oldest++;
+  return from_memory(bytes, size, oldest->name, model, error);
 }
 
 msl_status msl_model_open(const char *path, msl_model **model, msl_error *error) {

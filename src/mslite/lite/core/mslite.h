@@ -27,6 +27,8 @@ typedef enum {
   MSL_BAD_INPUT = 3,     /* a wrong argument, or inputs that do not fit the model */
   MSL_OUT_OF_MEMORY = 4, /* the system refused, or memory_limit was reached */
   MSL_CANCELLED = 5,     /* should_stop said so */
+  MSL_CHECK_FAILED = 6,  /* the model does not give the answers that it should */
+  MSL_NO_CHECK = 7,      /* the model holds no self-check, or no replay set */
 } msl_status;
 
 typedef enum {
@@ -92,6 +94,21 @@ typedef struct {
   double flops;
 } msl_layer;
 
+typedef enum { MSL_TYPICAL, MSL_BOUNDARY, MSL_PAST_FAILURE, MSL_HIGH_RISK, MSL_TAG_COUNT } msl_tag;
+
+typedef struct {
+  int64_t samples;
+  int64_t beyond;   /* how many are further from the golden outputs than their tag allows */
+  int64_t changed;  /* how many changed their decision, which some may */
+  double max_error; /* relative to the golden output's largest value; it can be infinite */
+} msl_replay_counts;
+
+typedef struct {
+  msl_replay_counts tags[MSL_TAG_COUNT];
+  msl_replay_counts all;
+  int64_t first_failed; /* a sample's place in the set, or -1 */
+} msl_replay_result;
+
 typedef struct msl_model msl_model;
 typedef struct msl_interpreter msl_interpreter;
 
@@ -104,6 +121,27 @@ MSL_API msl_status msl_model_from_memory(const void *bytes, size_t size, msl_mod
 MSL_API void msl_model_close(msl_model *model);
 /* The instruction set that the model's kernels use. The variable MSLITE_ISA can lower it. */
 MSL_API const char *msl_model_isa(const msl_model *model);
+/* A class's name in UTF-8, or NULL if it has none. Valid until the model is closed. */
+MSL_API const char *msl_label(const msl_model *model, int64_t index);
+/* Bytes that travel with the model, such as "tokenizer", or NULL if it has none of that name. */
+MSL_API const void *msl_attachment(const msl_model *model, const char *name, size_t *size);
+
+/* Checks give MSL_OK or MSL_CHECK_FAILED; any other status means that there is no verdict. They
+ * use interpreters of their own, made with `options`, so yours and their states stay as they are.
+ * `options` and `result` may be NULL.
+ *
+ * The self-check runs seeded inputs through every graph, or the one that `options` names, and
+ * compares with what they gave where the model was converted. */
+MSL_API msl_status msl_self_check(const msl_model *model, const msl_options *options,
+                                  msl_error *error);
+/* Each checks a replay set: a file, bytes that are aligned to 8, or the one that the model holds. */
+MSL_API msl_status msl_replay_file(const msl_model *model, const msl_options *options,
+                                   const char *path, msl_replay_result *result, msl_error *error);
+MSL_API msl_status msl_replay_memory(const msl_model *model, const msl_options *options,
+                                     const void *bytes, size_t size, msl_replay_result *result,
+                                     msl_error *error);
+MSL_API msl_status msl_replay_embedded(const msl_model *model, const msl_options *options,
+                                       msl_replay_result *result, msl_error *error);
 
 /* `options` may be NULL. */
 MSL_API msl_status msl_interpreter_open(const msl_model *model, const msl_options *options,
