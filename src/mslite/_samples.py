@@ -18,6 +18,14 @@ def seeded_inputs(
 
     `inputs` are types and shapes, in which anything but an integer is a dynamic size.
     """
+    for shapes in made_up_shapes(inputs, sizes):
+        random = np.random.default_rng(0)
+        yield [_array(random, x[0], shape) for x, shape in zip(inputs, shapes, strict=True)]
+
+
+def made_up_shapes(
+    inputs: Sequence[tuple[np.dtype[Any], Sequence[object]]], sizes: Sequence[tuple[int, int]]
+) -> Iterator[list[list[int]]]:
     tried = []
     # Beside tokens, floats of four axes are likely a cache. An empty one fits any mask.
     has_tokens = any(dtype.kind == "i" and len(shape) == 2 for dtype, shape in inputs)
@@ -30,8 +38,7 @@ def seeded_inputs(
         elements = sum(math.prod(size or 1 for size in shape) for shape in shapes)
         if shapes not in tried and elements <= MAX_ELEMENTS:
             tried.append(shapes)
-            random = np.random.default_rng(0)
-            yield [_array(random, x[0], shape) for x, shape in zip(inputs, shapes, strict=True)]
+            yield shapes
 
 
 def _sized(shape: Sequence[object], batch: int, other: int) -> list[int]:

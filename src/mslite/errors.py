@@ -14,6 +14,10 @@ class CheckError(Error):
     """A model does not give the answers that it should."""
 
 
+class NoCheckError(Error):
+    """A model holds nothing to check it by."""
+
+
 def unknown_input(name: str, known: Iterable[str]) -> Error:
     return Error(f"the model has no input '{name}'", f"name one of {quoted(known)}")
 

@@ -1,6 +1,5 @@
 """Converts, gates the result by a replay set, and reports."""
 
-import io
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -16,6 +15,7 @@ from mslite.errors import Error
 from mslite.ir.file import attachments
 from mslite.lite import Model
 from mslite.replay.checking import Result, check_with
+from mslite.replay.embedding import for_device
 from mslite.replay.opening import runner_of
 from mslite.replay.sets import ReplaySet
 
@@ -97,8 +97,7 @@ def run_steps(
     result = check_with(runner_of(conversion.model), recorded, conversion.originals)
     result.require()
     if config.embed_replay:
-        content = io.BytesIO()
-        recorded._write(content)
-        model = with_attachment(conversion.model, attachments.REPLAY, content.getvalue())
+        content = for_device(recorded, result._runner)
+        model = with_attachment(conversion.model, attachments.REPLAY, content)
         conversion = replace(conversion, model=model)
     return conversion, result

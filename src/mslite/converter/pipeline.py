@@ -18,6 +18,7 @@ from mslite.converter.passes import PASSES
 from mslite.converter.processing.bake import bake
 from mslite.converter.processing.settings import Processing
 from mslite.converter.pytorch import ExampleCall
+from mslite.converter.self_check.making import make_self_check
 from mslite.converter.sources import Source, import_model
 from mslite.converter.state import bind_state
 from mslite.converter.verify import Verdict, verify
@@ -68,8 +69,10 @@ def finish(
     """The model that ships, from graphs that are ready to run. Every step that changes them ends
     here, because a self-check holds only for the graphs that it was made of.
     """
-    kept = {name: x for name, x in attached.items() if name != attachments.SELF_CHECK}
-    return Model._adopt(write_model(graphs, manifest, kept))
+    self_check = make_self_check(graphs, write_model(graphs, manifest))
+    return Model._adopt(
+        write_model(graphs, manifest, {**attached, attachments.SELF_CHECK: self_check})
+    )
 
 
 def convert_module(module: Any, example_inputs: Any, options: Options) -> Conversion:

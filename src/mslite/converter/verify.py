@@ -1,13 +1,13 @@
 """Checks a converted model, on the native runtime, against the unoptimized graph's reference."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from mslite._samples import seeded_inputs
+from mslite._samples import made_up_shapes, seeded_inputs
 from mslite.converter.agreement import agrees, distance, relative_error, run_natively
 from mslite.converter.blame import culprit
 from mslite.errors import CheckError, Error
@@ -41,7 +41,7 @@ class Verdict:
 
 
 def verify(original: Graph, model: Model) -> Verdict:
-    original = _without_random(original)
+    original = without_random(original)
     if not original.outputs:
         return Verdict(skipped="every output depends on random numbers")
     reason = ""
@@ -72,6 +72,12 @@ def verify(original: Graph, model: Model) -> Verdict:
 
 
 def _candidate_inputs(graph: Graph) -> Iterator[list[Array]]:
+    dtypes = [port.value.dtype.numpy for port in graph.inputs]
+    for shapes in candidate_shapes(graph, _SIZES):
+        yield from seeded_inputs(list(zip(dtypes, shapes, strict=True)), [(0, 0)])
+
+
+def candidate_shapes(graph: Graph, sizes: Sequence[tuple[int, int]]) -> Iterator[list[list[int]]]:
     # A decoder's mask is as long as its cache and its new tokens together. An output's axis of
     # the same name gives that away.
     sums = {
@@ -80,7 +86,7 @@ def _candidate_inputs(graph: Graph) -> Iterator[list[Array]]:
         for name, size in zip(port.axis_names, port.value.shape, strict=False)
         if name and isinstance(size, Symbolic) and list(size.terms.values()) == [1, 1]
     }
-    for batch, other in _SIZES:
+    for batch, other in sizes:
         types = []
         for port in graph.inputs:
             axes = itertools.zip_longest(port.value.shape, port.axis_names[: port.value.rank])
@@ -88,12 +94,12 @@ def _candidate_inputs(graph: Graph) -> Iterator[list[Array]]:
                 2 * other if name in sums and isinstance(n, Symbolic) else n for n, name in axes
             ]
             types.append((port.value.dtype.numpy, shape))
-        yield from seeded_inputs(types, [(batch, other)])
+        yield from made_up_shapes(types, [(batch, other)])
         if all(isinstance(port.value.type.size, int) for port in graph.inputs):
             return
 
 
-def _without_random(graph: Graph) -> Graph:
+def without_random(graph: Graph) -> Graph:
     """The part of the graph that gives the same results on every run."""
     random: set[Value] = set()
     for node in graph.nodes:

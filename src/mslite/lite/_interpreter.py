@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from mslite._dtypes import DType
 from mslite._files import PathLike
-from mslite.errors import Error, quoted
+from mslite.errors import CheckError, Error, NoCheckError, quoted
 from mslite.lite import _native
 from mslite.lite._inputs import as_input, wrong_names
 from mslite.lite._model import Model
@@ -82,6 +82,7 @@ class Interpreter:
             self.model._handle, options, self._handle, self._message
         ):
             raise Error(str(self._message))
+        self._options = options
         self._release = weakref.finalize(self, _close, self._handle, self.model)
         self._release.atexit = False
         self.inputs = self._ports(self._library.msl_input)
@@ -114,6 +115,19 @@ class Interpreter:
                 self._views = {port.name: _view_of(tensor, port) for port, tensor in results}
                 self._viewed = described
             return {name: view.copy() for name, view in self._views.items()}
+
+    def self_check(self) -> None:
+        """Raise `mslite.CheckError` unless seeded inputs give what they gave at conversion.
+
+        It covers every graph, unless `graph` named one. The streaming state stays as it is.
+        """
+        with self._lock:
+            self._open_handle()
+            self._stopper.reason = None
+            status = self._library.msl_self_check(self.model._handle, self._options, self._message)
+            if status:
+                kinds = {_native.CHECK_FAILED: CheckError, _native.NO_CHECK: NoCheckError}
+                raise self._stopper.reason or kinds.get(status, Error)(str(self._message))
 
     def cancel(self) -> None:
         """From another thread: make the run in progress raise `mslite.Error`."""

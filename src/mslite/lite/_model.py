@@ -4,6 +4,7 @@ import ctypes
 import mmap
 import os
 import weakref
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,18 +33,21 @@ class Model:
             raise Error(f"a model is a path or bytes, not {type(source).__name__}")
 
     @classmethod
-    def _adopt(cls, content: NDArray[np.uint8]) -> "Model":
+    def _adopt(cls, content: NDArray[np.uint8], is_baseline: bool = False) -> "Model":
         """A model of bytes that nobody will change, without copying them."""
         model = cls.__new__(cls)
-        model._open(content)
+        model._open(content, is_baseline=is_baseline)
         return model
 
-    def _open(self, content: NDArray[np.uint8], context: str = "") -> None:
+    def _open(
+        self, content: NDArray[np.uint8], context: str = "", is_baseline: bool = False
+    ) -> None:
         library, message = _native.library(), _native.Message()
         self._content = content if content.ctypes.data % 8 == 0 else content.copy()
         self._handle = ctypes.c_void_p()
         address = self._content.ctypes.data
-        if library.msl_model_from_memory(address, len(content), self._handle, message):
+        load = library.msl_baseline_model if is_baseline else library.msl_model_from_memory
+        if load(address, len(content), self._handle, message):
             raise Error(f"{context}{message}")
         # Not at exit: a daemon thread may still be running the model then.
         weakref.finalize(self, library.msl_model_close, self._handle).atexit = False
@@ -52,6 +56,13 @@ class Model:
     def isa(self) -> str:
         """The instruction set that its kernels use on this machine."""
         return _native.text(_native.library().msl_model_isa(self._handle))
+
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        """The names of its classes, if it was converted with them."""
+        size = ctypes.c_size_t()
+        address = _native.library().msl_attachment(self._handle, b"labels", size)
+        return tuple(_native.text(ctypes.string_at(address, size.value)).split("\0")[:-1])
 
     def save(self, path: PathLike) -> None:
         """Write the model. If that fails, a file that was at `path` stays whole."""

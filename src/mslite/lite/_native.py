@@ -1,4 +1,4 @@
-"""`mslite.h`, for ctypes."""
+"""`mslite.h` and `watch.h`, for ctypes."""
 
 import ctypes
 from ctypes import (
@@ -76,10 +76,21 @@ class Layer(ctypes.Structure):
     )
 
 
+class Sight(ctypes.Structure):
+    _fields_ = (("context", c_void_p), ("step", c_int32), ("value", c_int32), ("result", Tensor))
+
+
+Watcher = ctypes.CFUNCTYPE(c_int, POINTER(Sight))
+CHECK_FAILED, NO_CHECK = 6, 7
+
 _HANDLE, _MESSAGE, _TENSORS = c_void_p, POINTER(Message), POINTER(Tensor)
 # msl_run and msl_prepare are left out: checking their arguments would double the cost of a call.
 _SIGNATURES = {
     "msl_model_from_memory": (c_int, c_void_p, c_size_t, POINTER(_HANDLE), _MESSAGE),
+    "msl_baseline_model": (c_int, c_void_p, c_size_t, POINTER(_HANDLE), _MESSAGE),
+    "msl_attachment": (c_void_p, _HANDLE, c_char_p, POINTER(c_size_t)),
+    "msl_self_check": (c_int, _HANDLE, POINTER(Options), _MESSAGE),
+    "msl_watch": (None, _HANDLE, Watcher, c_void_p),
     "msl_model_close": (None, _HANDLE),
     "msl_model_isa": (c_char_p, _HANDLE),
     "msl_interpreter_open": (c_int, _HANDLE, POINTER(Options), POINTER(_HANDLE), _MESSAGE),

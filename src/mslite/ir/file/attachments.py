@@ -25,6 +25,7 @@ TOLERANCES = "tolerances"
 Little-endian float64: the allowed error and the share of changed decisions, for each tag in turn.
 """
 SELF_CHECK = "self-check"
+"""Seeds, and digests of what each graph gave for them."""
 REPLAY = "replay"
 """A replay set that the user asked to embed."""
 

@@ -85,8 +85,8 @@ void msl_watch(msl_interpreter *self, msl_watcher watcher, void *context) {
   self->watcher_context = context;
 }
 
-static void show(msl_interpreter *self, int32_t step, int32_t value, const msl_tensor *result) {
-  if (self->watcher(self->watcher_context, step, value, result)) self->is_cancelled = true;
+static void show(msl_interpreter *self, int32_t step, int32_t value, msl_tensor result) {
+  if (self->watcher(&(msl_sight){self->watcher_context, step, value, result})) self->is_cancelled = true;
 }
 
 static void show_results(msl_interpreter *self, const msl_frame *frame, int32_t index) {
@@ -94,14 +94,14 @@ static void show_results(msl_interpreter *self, const msl_frame *frame, int32_t 
   if (!step->kernel || msl_is_view(step)) return;
   for (int32_t i = 0; i < step->output_count; i++) {
     msl_tensor result = msl_tensor_of(&frame->slots[step->outputs[i]].value);
-    show(self, frame == self->main ? index : MSL_NONE, step->outputs[i], &result);
+    show(self, frame == self->main ? index : MSL_NONE, step->outputs[i], result);
   }
 }
 
 msl_status msl_run_frame(msl_interpreter *self, msl_frame *frame) {
   const msl_graph *graph = frame->graph;
   poll(self); /* A loop's body may have no task at all. */
-  if (self->watcher) show(self, MSL_NONE, MSL_NONE, NULL);
+  if (self->watcher) show(self, MSL_NONE, MSL_NONE, (msl_tensor){0});
   MSL_TRY(check_cancelled(self));
   for (int32_t index = 0; index < graph->segment_count; index++) {
     MSL_TRY(msl_plan_segment(self, frame, index));

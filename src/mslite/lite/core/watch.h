@@ -2,9 +2,15 @@
 #pragma once
 #include "mslite.h"
 
-/* Sees each kernel's result, and may change its elements. `step` is -1 inside a subgraph. `result`
- * is NULL when a graph starts. Nonzero cancels the run. */
-typedef int (*msl_watcher)(void *context, int32_t step, int32_t value, const msl_tensor *result);
+typedef struct {
+  void *context;
+  int32_t step; /* -1 inside a subgraph */
+  int32_t value;
+  msl_tensor result; /* all zeros when a graph starts */
+} msl_sight;
+
+/* Sees each kernel's result, and may change its elements. Nonzero cancels the run. */
+typedef int (*msl_watcher)(const msl_sight *sight);
 
 MSL_API void msl_watch(msl_interpreter *interpreter, msl_watcher watcher, void *context);
 /* msl_model_from_memory, with the kernels that every processor of this family runs. */

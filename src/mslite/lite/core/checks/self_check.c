@@ -88,10 +88,11 @@ static void compare_at(trial *t, int32_t place, const msl_tensor *y, const char 
   }
 }
 
-static int watch(void *context, int32_t step, int32_t value, const msl_tensor *result) {
-  trial *t = context;
-  const msl_graph *graph = t->interpreter->main->graph;
-  if (step != MSL_NONE) compare_at(t, -1 - value, result, graph->steps[step].source);
+static int watch(const msl_sight *sight) {
+  trial *t = sight->context;
+  if (sight->step == MSL_NONE) return 0;
+  const char *layer = t->interpreter->main->graph->steps[sight->step].source;
+  compare_at(t, -1 - sight->value, &sight->result, layer);
   return t->verdict != MSL_OK;
 }
 

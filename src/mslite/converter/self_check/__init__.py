@@ -1,0 +1,1 @@
+"""Makes the self-check that lite/core/checks/self_check.c runs. See docs/format.md."""
