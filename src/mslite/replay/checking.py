@@ -14,7 +14,7 @@ from mslite.replay.cases import Case
 from mslite.replay.changes import find_changes
 from mslite.replay.comparison import Difference, by_name, compare
 from mslite.replay.opening import open_model, runner_of
-from mslite.replay.recording import checksum_of
+from mslite.replay.recording import file_checksum
 from mslite.replay.sets import ReplaySet
 from mslite.replay.tags import HIGH_RISK, TAGS, ByTag, Tolerance, by_tag, default_tolerances
 from mslite.samples.decisions import decision, is_discrete, scores_name
@@ -143,7 +143,7 @@ def check_with(
     changed = head.changed | by_tag(max_changed, "max_changed")
     changed.pop(HIGH_RISK, None)
     lossy = runner.attachment(attachments.TOLERANCES)
-    if lossy and head.about.get("model", {}).get("sha256") == checksum_of(runner):
+    if lossy and head.about.get("model", {}).get("checksum") == file_checksum(runner):
         lossy = b""  # A model is held to its own answers as tightly as a float one.
     tolerances = {
         tag: Tolerance(errors.get(tag, default.error), changed.get(tag, default.changed))

@@ -16,6 +16,7 @@ from mslite._progress import tracked
 from mslite._text import read_labels
 from mslite.errors import Error
 from mslite.ir.file import attachments
+from mslite.ir.file.container import CHECKSUM_BYTES
 from mslite.ir.graph import Role
 from mslite.ir.types import Array
 from mslite.replay.cases import Case
@@ -96,12 +97,18 @@ def checksum_of(runner: Runner) -> str:
     return hashlib.sha256(runner.interpreter.model._content.data).hexdigest()
 
 
+def file_checksum(runner: Runner) -> str:
+    """The one that ends the model's file, which a device can compare too."""
+    return runner.interpreter.model._content[-CHECKSUM_BYTES:].tobytes().hex()
+
+
 def _describe_model(made: ReplaySet, runner: Runner, model: object) -> None:
     head = made._head
     head.labels = runner.attachment(attachments.LABELS) or None
     head.processing = runner.attachment(attachments.PROCESSING) or None
     name = os.fspath(model) if isinstance(model, str | os.PathLike) else None
     head.about["model"] = {"path": name, "sha256": checksum_of(runner), "graph": runner.graph}
+    head.about["model"]["checksum"] = file_checksum(runner)
 
 
 def _ask(pipeline: Callable[[Any], Any], case: Case, given: Any) -> Case:

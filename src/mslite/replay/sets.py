@@ -149,7 +149,8 @@ def is_replay_set(path: object) -> bool:
 def _head_fields(head: Head) -> list[Field]:
     limits = [[table.get(tag, -1.0) for table in (head.errors, head.changed)] for tag in TAGS]
     texts = {"labels": head.labels, "processing": head.processing}
-    texts["graph"] = head.about.get("model", {}).get("graph")
+    model = head.about.get("model", {})  # Repeated for the C library, which skips `about`.
+    texts |= {"graph": model.get("graph"), "model": bytes.fromhex(model.get("checksum", ""))}
     return [
         Field(Part.NOTE, "tags", np.array([TAGS.index(tag) for tag in head.tags], np.uint8)),
         Field(Part.NOTE, "tolerances", np.array(limits, np.float64)),

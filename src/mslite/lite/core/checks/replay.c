@@ -1,6 +1,8 @@
 /* Runs a model on a replay set, and judges it as replay/checking.py does. */
 #include "replay.h"
 
+#include <string.h>
+
 #include "message.h"
 #include "platform.h"
 
@@ -130,6 +132,21 @@ static msl_status conclude(const msl_replay *r, const tally *tallies, msl_replay
   return status;
 }
 
+/* The set's tolerances, or else a lossy model's, or else those of floats. */
+static tally start_tally(const msl_replay *r, const msl_tensor *limits, int tag) {
+  double chosen[2] = {DEFAULT_ERROR, tag == MSL_BOUNDARY};
+  msl_span lossy = msl_attached(r->model, "tolerances");
+  msl_span checksum = {r->model->weights + r->model->weights_bytes, MSL_CHECKSUM_BYTES};
+  bool is_own_set = msl_spans_equal(checksum, msl_note(r->head, "model").content);
+  if (lossy.size == sizeof chosen * MSL_TAG_COUNT && !is_own_set) {
+    memcpy(chosen, lossy.bytes + sizeof chosen * (size_t)tag, sizeof chosen);
+  }
+  for (int i = 0; i < 2; i++) {
+    if (msl_number_at(limits, 2 * tag + i) >= 0) chosen[i] = msl_number_at(limits, 2 * tag + i);
+  }
+  return (tally){.error = chosen[0], .changed = tag == MSL_HIGH_RISK ? 0 : chosen[1]};
+}
+
 static msl_status check(msl_replay *r, const msl_options *options, msl_span rest,
                         msl_replay_result *result) {
   MSL_TRY(msl_open_records(&rest, "MSLREPLY", "replay set", r->error));
@@ -138,13 +155,7 @@ static msl_status check(msl_replay *r, const msl_options *options, msl_span rest
   msl_tensor limits = msl_note(r->head, "tolerances").tensor;
   if (!tags.size || msl_size_of(&limits) != 2 * MSL_TAG_COUNT) return damaged(r->error);
   tally tallies[MSL_TAG_COUNT];
-  for (int tag = 0; tag < MSL_TAG_COUNT; tag++) {
-    double error = msl_number_at(&limits, 2 * tag), changed = msl_number_at(&limits, 2 * tag + 1);
-    tallies[tag] = (tally){
-        .error = error >= 0 ? error : DEFAULT_ERROR,
-        .changed = changed >= 0 && tag != MSL_HIGH_RISK ? changed : tag == MSL_BOUNDARY,
-    };
-  }
+  for (int tag = 0; tag < MSL_TAG_COUNT; tag++) tallies[tag] = start_tally(r, &limits, tag);
   MSL_TRY(open_interpreter(r, options));
   for (size_t index = 0; index < tags.size; index++) {
     msl_span sample;
