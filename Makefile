@@ -17,10 +17,7 @@ $(LIBRARY): .venv/installed $(NATIVE_SOURCES)
 	$(BIN)/python -m mslite.lite.builder
 
 demo: setup
-	$(BIN)/python examples/stripes.py build/demo
-	$(BIN)/mslite convert build/demo/stripes.onnx -o build/demo/stripes.msl
-	$(BIN)/mslite inspect build/demo/stripes.msl
-	$(BIN)/mslite run build/demo/stripes.msl build/demo/vertical.npy
+	$(BIN)/mslite demo build/demo
 
 lint: setup
 	$(BIN)/ruff check

@@ -52,3 +52,23 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise Error(f"cannot write '{path}': {error.strerror or error}") from None
+
+
+def check_destination(destination: PathLike, *sources: object) -> None:
+    """Fail before the work is done, and never write over those of `sources` that are paths."""
+    if not isinstance(destination, str | os.PathLike):
+        raise Error(f"cannot write {destination!r}: it is not a path")
+    if not os.path.isdir(os.path.dirname(destination) or ".") or os.path.isdir(destination):
+        raise Error(f"cannot write '{destination}': it is a folder, or its folder does not exist")
+    for source in sources:
+        if isinstance(source, str | os.PathLike) and _is_same(source, destination):
+            raise Error(f"the output would replace '{source}'", "choose another name for it")
+
+
+def _is_same(a: PathLike, b: PathLike) -> bool:
+    try:
+        return os.path.samefile(a, b)
+    except OSError:  # Two outputs may have one name before either exists.
+        return os.path.realpath(a) == os.path.realpath(b)
+    except ValueError:
+        return False

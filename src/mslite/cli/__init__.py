@@ -11,6 +11,7 @@ import click
 import mslite
 from mslite.cli.bench import bench
 from mslite.cli.convert import convert
+from mslite.cli.demo import demo
 from mslite.cli.eval import evaluate
 from mslite.cli.inspect import inspect
 from mslite.cli.output import note, printable
@@ -21,7 +22,7 @@ _INTERRUPTED = 130
 
 
 @click.group(
-    commands=[convert, run, inspect, bench, evaluate, replay],
+    commands=[convert, run, inspect, bench, evaluate, replay, demo],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(mslite.__version__, prog_name="mslite")

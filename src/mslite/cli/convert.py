@@ -34,6 +34,7 @@ def _parse_state(
 @click.option("--labels", metavar="FILE", help="The classes' names, one on each line.")
 @click.option("--replay", metavar="SET.replay", help="Write nothing unless this set passes.")
 @click.option("--embed-replay", is_flag=True, help="Put that set's samples into the model.")
+@options.report
 @click.option("--no-verify", is_flag=True, help="Do not compare the result with its source.")
 @click.option("--quant", metavar="int8|dynamic|w8|w4|fp16|auto", help="How to quantize.")
 @click.option("--calibration", metavar="SAMPLES", help="Typical inputs, to fit the result to.")
@@ -85,3 +86,5 @@ def convert(
         say(f"Checked against the source: it differs by {verdict.error:.1e} of the largest output.")
     if result:
         say(str(result))
+    if settings.report is not None:
+        say(f"Wrote {settings.report}.")

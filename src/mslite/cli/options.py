@@ -7,8 +7,7 @@ from contextlib import contextmanager
 import click
 
 from mslite._dtypes import MAX_RANK
-from mslite._files import PathLike
-from mslite.errors import Error
+from mslite._files import check_destination as check_destination
 from mslite.lite import Model
 
 Shapes = Mapping[str, Sequence[int]]
@@ -39,6 +38,7 @@ input_shape = click.option(
     callback=_parse_shapes,
     help="An input's sizes; -1 leaves one open. Repeat it for other inputs.",
 )
+report = click.option("--report", metavar="FILE.html", help="Write a report, pass or fail.")
 threads = click.option("--threads", type=int, help="How many to use. [default: the cores, up to 8]")
 device = click.option("--device", default="cpu", show_default=True, help="Where to run.")
 graph = click.option("--graph", metavar="NAME", help="Which of the model's graphs to use.")
@@ -63,12 +63,3 @@ def instruction_set(name: str | None) -> Iterator[None]:
         yield
     finally:
         os.environ["MSLITE_ISA"] = before
-
-
-def check_destination(destination: str, *sources: PathLike) -> None:
-    """Fail before the work is done, and never write over what is being read."""
-    if not os.path.isdir(os.path.dirname(destination) or ".") or os.path.isdir(destination):
-        raise Error(f"cannot write '{destination}': it is a folder, or its folder does not exist")
-    for source in filter(os.path.exists, sources):
-        if os.path.exists(destination) and os.path.samefile(source, destination):
-            raise Error(f"the output would replace '{source}'", "choose another name for it")

@@ -9,13 +9,12 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from mslite._display import printable as printable
+from mslite._display import share_text as share_text
+from mslite._display import size_text as size_text
+
 # A pipe gets whole lines, however long a layer's name is.
 _PIPE_WIDTH = 4096
-
-
-def printable(text: str) -> str:
-    """Control characters in a name could drive the terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def say(line: str = "") -> None:
@@ -51,14 +50,3 @@ def shape_text(shape: Sequence[object]) -> str:
 
 def shapes_text(shapes: Mapping[str, Sequence[object]]) -> str:
     return ", ".join(f"{name} {shape_text(shape)}" for name, shape in shapes.items()) or "no inputs"
-
-
-def size_text(count: int) -> str:
-    for unit, scale in ("GB", 1e9), ("MB", 1e6), ("kB", 1e3):
-        if count >= scale:
-            return f"{count / scale:.1f} {unit}"
-    return f"{count} B"
-
-
-def share_text(share: float | None) -> str:
-    return "-" if share is None else f"{share:.1%}"

@@ -78,6 +78,7 @@ def record(model: str, samples: str, output: str, as_json: bool, **settings: Any
 @click.argument("replay_set", metavar="[SET.replay]", required=False)
 @click.option("--source", metavar="MODEL", help="What it was converted from, to find a wrong pass.")
 @click.option("--junit", metavar="FILE.xml", help="Also write the result as JUnit XML.")
+@options.report
 @click.option("--isa", help="A lower instruction set than the machine's best, such as portable.")
 @tolerance
 @max_changed
@@ -98,7 +99,7 @@ def check(
     from mslite.replay.junit import write_junit
 
     if junit is not None:
-        options.check_destination(junit, model, replay_set or model)
+        options.check_destination(junit, model, replay_set, settings["source"], settings["report"])
     with options.instruction_set(isa):
         result = check(model, replay_set, **settings)
     if junit is not None:

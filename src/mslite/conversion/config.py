@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
-from mslite._files import PathLike
+from mslite._files import PathLike, check_destination
 from mslite._text import known_keys, read_toml
 from mslite.converter.pipeline import Options
 from mslite.converter.processing.settings import SECTIONS, Processing
@@ -50,6 +50,8 @@ def configure(path: PathLike | None, **given: Any) -> Config:
     """What is `given`, and not None, overrides the file."""
     config = Config() if path is None else _read(path)
     config = replace(config, **{key: x for key, x in given.items() if x is not None})
+    if config.report is not None:
+        check_destination(config.report, path)
     if config.embed_replay and config.replay is None:
         raise Error("there is no replay set to embed", "name one with --replay")
     return config

@@ -5,13 +5,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from mslite._files import PathLike
+from mslite._files import PathLike, check_destination
 from mslite.conversion.config import Config, configure
+from mslite.conversion.reporting import report_conversion
 from mslite.conversion.shrinking import lossy_steps, shrink
-from mslite.converter.pipeline import Conversion, convert_module, convert_source, with_attachment
+from mslite.converter.pipeline import Conversion, Options, convert_module, convert_source, with_attachment
 from mslite.converter.pytorch import is_module
 from mslite.converter.sources import Source
-from mslite.errors import Error
+from mslite.errors import CheckError, Error
 from mslite.ir.file import attachments
 from mslite.lite import Model
 from mslite.replay.checking import Result, check_with
@@ -82,22 +83,38 @@ def run_steps(
 ) -> tuple[Conversion, Result | None]:
     options, recorded = config.options(), config.replay
     steps = lossy_steps(config)
+    if config.report is not None:
+        others = (x for name, x in vars(config).items() if name != "report")
+        check_destination(config.report, source, *others)
     if not isinstance(recorded, ReplaySet | None):
         recorded = ReplaySet(recorded)
-    if is_module(source):
-        conversion = convert_module(source, example_inputs, options)
-    elif example_inputs is not None:
-        raise Error("example_inputs is only for a torch.nn.Module")
-    else:
-        conversion = convert_source(source, options)
-    if steps:
-        conversion = shrink(conversion, steps, config)
-    if recorded is None:
-        return conversion, None
-    result = check_with(runner_of(conversion.model), recorded, conversion.originals)
-    result.require()
-    if config.embed_replay:
+    conversion, result = None, None
+    try:
+        conversion = _convert(source, example_inputs, options)
+        if steps:
+            conversion = shrink(conversion, steps, config)
+    except CheckError as failure:
+        if config.report is not None:
+            unchecked = replace(options, verify=False)
+            conversion = conversion or _convert(source, example_inputs, unchecked)
+            report_conversion(config, source, conversion, failure=failure)
+        raise
+    if recorded is not None:
+        result = check_with(runner_of(conversion.model), recorded, conversion.originals)
+    if recorded is not None and config.embed_replay and result:
         content = for_device(recorded, result._runner)
         model = with_attachment(conversion.model, attachments.REPLAY, content)
         conversion = replace(conversion, model=model)
+    if config.report is not None:
+        report_conversion(config, source, conversion, result)
+    if result is not None:
+        result.require()
     return conversion, result
+
+
+def _convert(source: Any, example_inputs: Any, options: Options) -> Conversion:
+    if is_module(source):
+        return convert_module(source, example_inputs, options)
+    if example_inputs is not None:
+        raise Error("example_inputs is only for a torch.nn.Module")
+    return convert_source(source, options)

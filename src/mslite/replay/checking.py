@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from mslite._files import PathLike
+from mslite._files import PathLike, check_destination
 from mslite._progress import tracked
 from mslite.errors import CheckError, Error
 from mslite.ir.file import attachments
@@ -111,11 +111,15 @@ def check(
     threads: int | None = None,
     device: str = "cpu",
     graph: str | None = None,
+    report: PathLike | None = None,
 ) -> Result:
     """Compares `model` with a set, or with the one that is embedded in it.
 
     With the `source` that it was converted from, a diagnosis can name a wrong pass too.
+    `report` is an HTML file to write, whatever the result.
     """
+    if report is not None:
+        check_destination(report, model, replay, source)
     converted, originals = open_model(model)
     recorded = replay if isinstance(replay, ReplaySet | None) else ReplaySet(replay)
     graph = graph or (recorded._head.about.get("model", {}).get("graph") if recorded else None)
@@ -128,7 +132,14 @@ def check(
         from mslite.converter.pipeline import originals_of
 
         originals = originals_of(converted, source)
-    return check_with(runner, recorded, originals, tolerance, max_changed)
+    result = check_with(runner, recorded, originals, tolerance, max_changed)
+    if report is not None:
+        from mslite.replay.report.page import name_of, write_report
+        from mslite.replay.report.subject import Subject
+
+        before = model if source is None and originals else source
+        write_report(Subject(runner, name_of(model), before, originals, result), report)
+    return result
 
 
 def check_with(

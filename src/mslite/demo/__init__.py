@@ -1,0 +1,1 @@
+"""`mslite demo`: one small model's way from training to a report."""
