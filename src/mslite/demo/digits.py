@@ -13,7 +13,7 @@ from mslite.train import Tensor, jit, nn, ops, set_seed, value_and_grad
 
 LABELS = "zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"
 SIDE, MEAN, STD = 8, 0.3, 0.4
-_HELD_OUT, _BATCH, _EPOCHS = 297, 50, 10
+_HELD_OUT, _BATCH, _EPOCHS = 297, 50, 7
 _PICTURE_SIDE = 32
 
 
@@ -92,9 +92,10 @@ def train(digits: Digits, on_epoch: Callable[[int, float], None]) -> Net:
 
 def pipeline_of(net: Net) -> Callable[[Path], Array]:
     """From a file to probabilities, as on the desk where the network was trained."""
+    probabilities = jit(lambda image: ops.softmax(net(image)))
 
     def pipeline(path: Path) -> Array:
         with Image.open(path) as picture:
-            return ops.softmax(net(Tensor(prepare(picture)[None]))).numpy()
+            return np.asarray(probabilities(prepare(picture)[None]).numpy())
 
     return pipeline

@@ -13,7 +13,7 @@ from mslite.samples.decisions import decision, named, ranked
 from mslite.samples.runner import Runner
 from mslite.samples.sample import Arrays, Picture, class_name
 
-MOST_CARDS = 12
+MOST_CARDS = 8
 _SHOWN_CLASSES, _MOST_BOXES = 3, 100
 
 

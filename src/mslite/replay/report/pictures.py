@@ -23,7 +23,7 @@ class View(NamedTuple):
     """An image's data URL with its size before shrinking, or a plot, or a text."""
 
     caption: str = ""
-    image: str = ""
+    image: Markup = Markup()
     width: int = 0
     height: int = 0
     plot: Markup = Markup()
@@ -36,7 +36,7 @@ class View(NamedTuple):
 
 def sample_view(raw: Raw) -> View:
     if isinstance(raw, Picture):
-        return _image(raw.pixels, f"{raw.pixels.shape[1]} x {raw.pixels.shape[0]} pixels")
+        return _image(raw.pixels, f"{raw.pixels.shape[1]} \N{MULTIPLICATION SIGN} {raw.pixels.shape[0]} pixels")
     if isinstance(raw, Sound):
         return _image(_spectrogram(raw), f"{len(raw.wave) / raw.rate:.3g} s at {raw.rate} Hz")
     if isinstance(raw, str):
@@ -85,10 +85,9 @@ def _spectrogram(sound: Sound) -> Array:
 
 def _image(pixels: Array, caption: str) -> View:
     image, content = Image.fromarray(pixels), io.BytesIO()
-    view = View(caption, "", *image.size)
+    view = View(caption, Markup(), *image.size)
     image.thumbnail((_SIDE, _SIDE))
     kind = "png" if view.is_small else "jpeg"
     image.save(content, kind, quality=85)
-    return view._replace(
-        image=f"data:image/{kind};base64,{base64.b64encode(content.getvalue()).decode()}"
-    )
+    encoded = base64.b64encode(content.getvalue()).decode()
+    return view._replace(image=Markup(f"data:image/{kind};base64,{encoded}"))

@@ -1,6 +1,7 @@
 """Measures a model, and words what the page shows of it."""
 
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -11,12 +12,12 @@ from mslite._display import error_text, share_text, size_text, time_text
 from mslite.errors import Error
 from mslite.ir.file.read import read_model
 from mslite.ir.graph import Graph
-from mslite.lite import Interpreter
+from mslite.lite import Interpreter, Layer
 from mslite.lite._trial import made_up_inputs
 from mslite.replay.checking import Result
 from mslite.replay.layers import named_graph
 from mslite.replay.report import costs, plots
-from mslite.replay.report.layer_errors import layer_errors
+from mslite.replay.report.layer_errors import LayerError, layer_errors
 from mslite.replay.report.subject import Subject, Table
 from mslite.samples.runner import Runner
 from mslite.samples.sample import Arrays
@@ -143,7 +144,7 @@ def _error_chart(converted: Graph, original: Graph, inputs: Arrays) -> list[Char
     note = "The norm of each layer's difference from the source graph's, over the latter's norm."
     if missing := len(layers) - len(known):
         note += f" {missing} of {len(layers)} layers have no counterpart there, and no bar."
-    plot = plots.error_plot([x.name or x.op for x in layers], errors)
+    plot = plots.error_plot(_bar_names(layers), errors)
     table = Table("Largest errors", ["#>", "Layer", "Operator", "Error>"], rows, note)
     return [Chart("Error per layer", plot, table, len(layers) > plots.MOST_NAMED)]
 
@@ -157,7 +158,13 @@ def _time_chart(runner: Runner, inputs: Arrays) -> list[Chart]:
         [i + 1, x.name, x.kernel, time_text(x.seconds), share_text(x.seconds / total)]
         for i, x in sorted(enumerate(layers), key=lambda pair: -pair[1].seconds)[:_TOP_LAYERS]
     ]
-    names, seconds = [x.name or x.op for x in layers], [x.seconds for x in layers]
+    names, seconds = _bar_names(layers), [x.seconds for x in layers]
     note = "In the order that they run. A fused layer has the name of its main part."
     table = Table("Slowest layers", ["#>", "Layer", "Kernel", "Time>", "Share>"], rows, note)
     return [Chart("Time per layer", plots.time_plot(names, seconds), table, len(layers) > plots.MOST_NAMED)]
+
+
+def _bar_names(layers: Sequence[Layer | LayerError]) -> list[str]:
+    """One layer of the source can become several."""
+    counts = Counter(layer.name for layer in layers)
+    return [x.name if x.name and counts[x.name] == 1 else f"{x.name} {x.op}" for x in layers]

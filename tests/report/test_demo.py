@@ -1,0 +1,27 @@
+"""`mslite demo` ends with a model that reads digits, and its report."""
+
+import sys
+from pathlib import Path
+
+
+def test_the_demo(cli, browser, folder):
+    result = cli("demo", "my demo", "--json")
+    assert (result.status, Path.cwd()) == (0, folder)
+    assert "Cause: the mean and deviation" in result.err
+    assert browser.open(result.json["report"]) == []
+    assert browser.texts("#verdict") == ["passed"]
+    assert [width > 0 for width in browser.each("article img", "x.naturalWidth")] == [True] * 8
+    assert cli("eval", "my demo/digits.msl", "my demo/digits", "--json").json["accuracy"] > 0.95
+
+
+def test_it_replaces_no_file_of_the_user(cli):
+    Path("digits.txt").write_text("mine")
+    cli("demo", ".").assert_error("could replace")
+    cli("demo", "digits.txt").assert_error("cannot write in 'digits.txt'")
+    assert Path("digits.txt").read_text() == "mine"
+
+
+def test_without_scikit_learn(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "sklearn.datasets", None)
+    cli("demo").assert_error("pip install scikit-learn")
+    assert not list(Path().iterdir())
