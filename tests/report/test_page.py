@@ -19,11 +19,12 @@ from mslite.converter import pipeline as converter
 from mslite.converter.passes.patterns import named, produced_by
 from mslite.converter.passes.rewriter import Pass, rewrite
 from mslite.ir import operators as ops
+from mslite.ir.file.read import read_model
 from mslite.ir.graph import Role
 from mslite.replay import check, record
 from mslite.replay.opening import runner_of
 from mslite.replay.report.page import write_report
-from mslite.replay.report.subject import Subject, Table
+from mslite.replay.report.subject import Subject
 
 MARKUP = [
     "<script>a=1</script>",
@@ -165,14 +166,15 @@ def test_light_and_dark_on_a_phone(browser, photos):
 
 def test_many_layers_and_rows_stay_small(browser):
     deep = converter.convert_source(chain([f"/block.{n}/Softmax" for n in range(2000)]))
-    table = Table(MARKUP[0], ["Layer", "Bits>"], [[MARKUP[1], 8]] * 5000, MARKUP[2])
-    write_report(Subject(runner_of(deep.model), "deep", None, deep.originals, tables=[table]), "r.html")
+    facts = {"steps": ["a", "b"], "bits": {f"{MARKUP[1]}{n}": 8 for n in range(4999)}}
+    model = converter.finish(read_model(deep.model._content)[0], {"lossy": facts}, {})
+    write_report(Subject(runner_of(model), "deep", None, deep.originals), "r.html")
     assert Path("r.html").stat().st_size < 100_000
     assert browser.open("r.html", 360) == []
     assert not browser.value(OVERFLOWS)
     assert len(browser.texts(".charts text")) < 40
     assert len(browser.texts("details[open] tbody tr")) == 16
-    assert browser.texts("main > .panel td")[:2] == [MARKUP[1], "8"]
+    assert browser.texts("main > .panel td")[:2] == [f"bits: {MARKUP[1]}0", "8"]
     assert "first 100 of 5000 rows" in browser.texts("main > .panel .note")[0]
 
 

@@ -50,7 +50,9 @@ class Browser:
             self.send("/se/log", type=kind)
         url = Path(path).absolute().as_uri()
         self.send("/url", url=url)
-        events = [json.loads(x["message"])["message"] for x in self.send("/se/log", type="performance")]
+        events = [
+            json.loads(x["message"])["message"] for x in self.send("/se/log", type="performance")
+        ]
         requests = [x for x in events if x["method"] == "Network.requestWillBeSent"]
         urls = [x["params"]["request"]["url"] for x in requests]
         urls.remove(url)
@@ -62,7 +64,9 @@ class Browser:
 
     def each(self, selector, expression):
         """The expression's value for each element `x`."""
-        return self.value(f"[...document.querySelectorAll(arguments[0])].map(x => {expression})", selector)
+        return self.value(
+            f"[...document.querySelectorAll(arguments[0])].map(x => {expression})", selector
+        )
 
     def texts(self, selector):
         return [" ".join(text.split()) for text in self.each(selector, "x.textContent")]

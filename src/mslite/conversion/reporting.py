@@ -1,6 +1,5 @@
 """The report of a conversion, whether or not its checks passed."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from mslite.conversion.config import Config
@@ -8,7 +7,7 @@ from mslite.converter.pipeline import Conversion
 from mslite.errors import CheckError
 from mslite.replay.checking import Result
 from mslite.replay.opening import runner_of
-from mslite.replay.report.subject import Subject, Table
+from mslite.replay.report.subject import Subject
 
 
 def report_conversion(
@@ -17,18 +16,21 @@ def report_conversion(
     conversion: Conversion,
     result: Result | None = None,
     failure: CheckError | None = None,
-    tables: Sequence[Table] = (),
 ) -> None:
-    """`tables` are the facts of other steps."""
     from mslite.replay.report.page import name_of, write_report
 
     verdict, findings = conversion.verdict, []
+    if conversion.loss:
+        findings += str(conversion.loss).splitlines()
+    elif failure and not verdict.skipped:
+        findings.append("The figures below are those of the float model, before any lossy step.")
     if not verdict.skipped:
+        which = "float model" if findings else "conversion"
         findings.append(
-            "On made-up inputs, the conversion differs from its source by "
+            f"On made-up inputs, the {which} differs from its source by "
             f"{verdict.error:.1e} of the largest output."
         )
     failures = [line[:1].upper() + line[1:] for line in str(failure or "").splitlines()]
     runner, name = runner_of(conversion.model), name_of(config.output, source)
-    subject = Subject(runner, name, source, conversion.originals, result, findings, failures, tables)
+    subject = Subject(runner, name, source, conversion.originals, result, findings, failures)
     write_report(subject, config.report)

@@ -9,7 +9,13 @@ from mslite._files import PathLike, check_destination
 from mslite.conversion.config import Config, configure
 from mslite.conversion.reporting import report_conversion
 from mslite.conversion.shrinking import lossy_steps, shrink
-from mslite.converter.pipeline import Conversion, Options, convert_module, convert_source, with_attachment
+from mslite.converter.pipeline import (
+    Conversion,
+    Options,
+    convert_module,
+    convert_source,
+    with_attachment,
+)
 from mslite.converter.pytorch import is_module
 from mslite.converter.sources import Source
 from mslite.errors import CheckError, Error

@@ -54,7 +54,9 @@ def worst_cards(result: Result) -> Iterator[Card]:
 
 def _answer(outputs: Arrays, decided: int | None, runner: Runner, has_picture: bool) -> Answer:
     if names := named(outputs, runner.roles, Role.DETECTIONS):
-        return _detections({name: np.atleast_1d(outputs[name]) for name in names}, runner, has_picture)
+        return _detections(
+            {name: np.atleast_1d(outputs[name]) for name in names}, runner, has_picture
+        )
     if decided is None:
         return Answer([], [])
     best = ranked(outputs, runner.roles, _SHOWN_CLASSES) or []

@@ -69,7 +69,9 @@ def _candidates(converted: Graph, original: Graph) -> dict[Value, list[Node]]:
         for node in nodes:  # It grows, breadth first.
             for y in node.outputs:
                 wanted[y].append(layer)
-                nodes += [x for x in dict.fromkeys(readers[y]) if x not in nodes][: most - len(nodes)]
+                nodes += [x for x in dict.fromkeys(readers[y]) if x not in nodes][
+                    : most - len(nodes)
+                ]
     return wanted
 
 

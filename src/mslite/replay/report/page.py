@@ -57,6 +57,6 @@ def name_of(*models: Any) -> str:
 
 
 def _shown(value: object) -> object:
-    """Every text from outside is bounded, and has no character that could hide or reorder others."""
+    """A text is bounded, and has no character that could hide or reorder others."""
     is_text = isinstance(value, str) and not isinstance(value, Markup)
     return shortened(str(value), _LONGEST_TEXT) if is_text else value

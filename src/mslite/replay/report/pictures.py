@@ -36,7 +36,10 @@ class View(NamedTuple):
 
 def sample_view(raw: Raw) -> View:
     if isinstance(raw, Picture):
-        return _image(raw.pixels, f"{raw.pixels.shape[1]} \N{MULTIPLICATION SIGN} {raw.pixels.shape[0]} pixels")
+        return _image(
+            raw.pixels,
+            f"{raw.pixels.shape[1]} \N{MULTIPLICATION SIGN} {raw.pixels.shape[0]} pixels",
+        )
     if isinstance(raw, Sound):
         return _image(_spectrogram(raw), f"{len(raw.wave) / raw.rate:.3g} s at {raw.rate} Hz")
     if isinstance(raw, str):

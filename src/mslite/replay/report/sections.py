@@ -18,12 +18,21 @@ from mslite.replay.checking import Result
 from mslite.replay.layers import named_graph
 from mslite.replay.report import costs, plots
 from mslite.replay.report.layer_errors import LayerError, layer_errors
-from mslite.replay.report.subject import Subject, Table
+from mslite.replay.report.subject import Subject
 from mslite.samples.runner import Runner
 from mslite.samples.sample import Arrays
 
 _TOP_LAYERS = 8
 _GROUP_HEADERS = "Samples>", "Largest error>", "Changed>", "Golden accuracy>", "Accuracy>"
+
+
+class Table(NamedTuple):
+    """Cells are shown as text. A header that ends in ">" is a column of numbers."""
+
+    title: str
+    headers: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    note: str = ""
 
 
 class Tile(NamedTuple):
@@ -48,6 +57,7 @@ class Measured:
 
     input_name: str = "made-up inputs"
     tiles: list[Tile] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
     charts: list[Chart] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)
 
@@ -67,6 +77,10 @@ def measure(subject: Subject) -> Measured:
     graphs, manifest = read_model(content)
     size = costs.source_bytes(subject.source, manifest.get("source", {}).get("format", ""))
     measured.tiles.append(_tile("File size", size, len(content), size_text, "smaller", "larger"))
+    if isinstance(lossy := manifest.get("lossy"), dict):
+        measured.tables.append(
+            Table("What was made smaller, and at what cost", ["", ""], [*_facts(lossy)])
+        )
     original = named_graph(subject.originals, runner) if subject.originals else None
     with measured.attempt("Time and error"):
         if result is None:
@@ -99,6 +113,18 @@ def group_tables(result: Result) -> list[Table]:
         Table("By tag", headers, [*tags, ["all", *cells(facts), "", ""]]),
         Table("By class", ["Class", *_GROUP_HEADERS], [[x["label"], *cells(x)] for x in classes]),
     ]
+
+
+def _facts(table: dict[str, Any], prefix: str = "") -> Iterator[list[str]]:
+    """Whatever the lossy steps have put into the manifest, so a new step needs nothing here."""
+    for key, value in table.items():
+        name = prefix + key.replace("_", " ")
+        if isinstance(value, dict):
+            yield from _facts(value, f"{name}: ")
+        elif value is not None:
+            items = value if isinstance(value, list) else [value]
+            texts = (f"{x:.4g}" if isinstance(x, float) else str(x) for x in items)
+            yield [name, ", ".join(texts) or "none"]
 
 
 def _cost_tiles(
@@ -161,7 +187,11 @@ def _time_chart(runner: Runner, inputs: Arrays) -> list[Chart]:
     names, seconds = _bar_names(layers), [x.seconds for x in layers]
     note = "In the order that they run. A fused layer has the name of its main part."
     table = Table("Slowest layers", ["#>", "Layer", "Kernel", "Time>", "Share>"], rows, note)
-    return [Chart("Time per layer", plots.time_plot(names, seconds), table, len(layers) > plots.MOST_NAMED)]
+    return [
+        Chart(
+            "Time per layer", plots.time_plot(names, seconds), table, len(layers) > plots.MOST_NAMED
+        )
+    ]
 
 
 def _bar_names(layers: Sequence[Layer | LayerError]) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from mslite.ir.graph import Graph
 from mslite.samples.runner import Runner
@@ -11,21 +11,12 @@ if TYPE_CHECKING:
     from mslite.replay.checking import Result
 
 
-class Table(NamedTuple):
-    """Cells are shown as text. A header that ends in ">" is a column of numbers."""
-
-    title: str
-    headers: Sequence[str]
-    rows: Sequence[Sequence[object]]
-    note: str = ""
-
-
 @dataclass(frozen=True)
 class Subject:
     """A converted model. `originals` are the graphs of `source`, before any pass.
 
     `findings` and `failures` are sentences from other checks than the replay's `result`. With
-    neither, nothing was checked. `tables` hold the facts of other steps, such as quantization.
+    neither, nothing was checked.
     """
 
     runner: Runner
@@ -35,4 +26,3 @@ class Subject:
     result: "Result | None" = None
     findings: Sequence[str] = ()
     failures: Sequence[str] = ()
-    tables: Sequence[Table] = ()
