@@ -12,7 +12,7 @@ from mslite.ir.types import Array
 from mslite.train import Tensor, jit, nn, ops, set_seed, value_and_grad
 
 LABELS = "zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"
-SIDE, MEAN, STD = 8, 0.3, 0.4
+SIDE, MEAN, STD = 8, 0.5, 0.5
 _HELD_OUT, _BATCH, _EPOCHS = 297, 50, 7
 _PICTURE_SIDE = 32
 

@@ -58,8 +58,9 @@ def measure(interpreters: Sequence[Interpreter], inputs: Arrays) -> list[Cost]:
 def profile(model: Model, threads: int, graph: str | None, inputs: Arrays) -> list[Layer]:
     """Each layer's median seconds in one run."""
     with Interpreter(model, threads, graph=graph, profile=True) as interpreter:
-        count, totals = _runs_per_round(interpreter, inputs), [interpreter.layers]
-        for _ in range(_ROUNDS):
+        # Short rounds, because one interruption spoils a round's total.
+        count, totals = min(_runs_per_round(interpreter, inputs), 4), [interpreter.layers]
+        for _ in range(_ROUNDS * count):
             time_runs(interpreter, inputs, count)
             totals.append(interpreter.layers)
     seconds = np.diff([[layer.seconds for layer in layers] for layers in totals], axis=0) / count
