@@ -7,12 +7,11 @@ from typing import Any
 
 from mslite._text import abridged, choose
 from mslite.conversion.config import Config
-from mslite.converter.pipeline import Conversion, optimize
+from mslite.converter.pipeline import Conversion, finish, optimize
 from mslite.converter.verify import _candidate_inputs
 from mslite.errors import CheckError, Error
 from mslite.ir.file import attachments
 from mslite.ir.file.read import read_model
-from mslite.ir.file.write import write_model
 from mslite.ir.graph import Graph
 from mslite.ir.transforms.markers import drop_barriers
 from mslite.lite import Model
@@ -77,7 +76,7 @@ def shrink(conversion: Conversion, steps: dict[str, Step], config: Config) -> Co
     attached = {name: bytes(x) for name, x in attachments.read_attachments(content).items()}
     attached[attachments.TOLERANCES] = encode_tolerances(steps)
     graphs = [drop_barriers(optimize(graph)), *others]
-    model = Model._adopt(write_model(graphs, manifest | {"lossy": loss.to_dict()}, attached))
+    model = finish(graphs, manifest | {"lossy": loss.to_dict()}, attached)
     return replace(conversion, model=model, loss=loss)
 
 
