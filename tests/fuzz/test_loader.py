@@ -5,10 +5,13 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
-from support.models import normal, onnx_model
+from support.models import native_model, normal, onnx_model
 from support.tools import require_tool
 
 import mslite
+from mslite.converter.pipeline import optimize
+from mslite.converter.sources import import_model
+from mslite.ir.transforms.autodiff import pull_back_graph
 from mslite.lite.builder.library import CORE, SYSTEM_LIBRARIES, Toolchain, compile_runtime
 
 SANITIZERS = ["-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
@@ -47,6 +50,12 @@ SEEDS = [
         q = QuantizeLinear(w, s, p)
         y = ConvInteger(x, q, p, p)  z = QLinearMatMul(q, s, p, q, s, p, s, p) }""",
 ]
+DIFFERENTIATED = """(float[2, 2, 5, 6] x, float[4, 2, 3, 3] a, float[4, 1, 3, 3] b, float[2, 3] c)
+    => (float[] y) {
+    d = Conv<pads = [1, 1, 1, 1], strides = [1, 2]>(x, a)
+    e = Conv<group = 4, auto_pad = "SAME_UPPER">(d, b)  f = MaxPool<kernel_shape = [2, 2]>(e)
+    g = AveragePool<kernel_shape = [2, 1]>(f)  h = MatMul(g, c)  m = ReduceMean<axes = [2]>(h)
+    y = Mul(h, m) }"""
 
 
 def test_the_core_survives_mutated_files(tmp_path):
@@ -61,6 +70,8 @@ def test_the_core_survives_mutated_files(tmp_path):
         state = {"h": "next_h"} if "next_h" in text else None
         model = mslite.convert(onnx_model(text, **WEIGHTS), state=state, verify=False)
         model.save(corpus / f"{index}.msl")
+    (graph,), _ = import_model(onnx_model(DIFFERENTIATED), {})
+    native_model(optimize(pull_back_graph(graph, [True] * 4))).save(corpus / "gradients.msl")
 
     seconds = os.environ.get("FUZZ_SECONDS")
     length = [f"-max_total_time={seconds}"] if seconds else ["-seed=1", "-runs=30000"]

@@ -209,3 +209,16 @@ def test_earlier_runs_do_not_use_up_the_limit(growing):
         assert outputs["rows"].tolist() == [[-2]] * trips
         assert outputs["total"].tolist() == [1]
         assert interpreter.memory.total_bytes <= 100_000
+
+
+@pytest.mark.parametrize(
+    ("outputs", "kernels"),
+    [("y", ["sum_of_program"]), ("y, p", ["elementwise_float32", "sum_float32"])],
+)
+def test_a_sum_absorbs_a_program_that_nothing_else_reads(outputs, kernels):
+    text = f"(float[900, 1] a, float[800] b) => ({outputs}) {{ p = Mul(a, b) y = ReduceSum(p) }}"
+    interpreter = Interpreter(mslite.convert(onnx_model(text), verify=False), threads=1)
+    a, b = abs(normal(900, 1)), abs(normal(800))
+    np.testing.assert_allclose(interpreter.run({"a": a, "b": b})["y"], a.sum() * b.sum(), 1e-5)
+    assert [layer.kernel for layer in interpreter.layers] == kernels
+    assert (interpreter.memory.arena_bytes < 100_000) == (outputs == "y")
