@@ -63,7 +63,7 @@ def save(digits: Digits, folder: Path) -> list[Path]:
 
 def prepare(picture: Image.Image) -> Array:
     small = picture.convert("L").resize((SIDE, SIDE), Image.Resampling.BILINEAR)
-    return ((np.asarray(small)[None] / 255 - MEAN) / STD).astype(np.float32)
+    return np.asarray((np.asarray(small)[None] / 255 - MEAN) / STD, np.float32)
 
 
 def train(digits: Digits, on_epoch: Callable[[int, float], None]) -> Net:

@@ -41,15 +41,15 @@ def worst_cards(result: Result) -> Iterator[Card]:
         found = runner.run(case.sample)[1]
         golden = by_name(case.outputs, found)
         has_picture = isinstance(case.sample.raw, Picture)
-        answers = [
+        was, now = (
             _answer(outputs, number, runner, has_picture)
             for outputs, number in ((golden, row.expected), (found, row.found))
-        ]
+        )
         if isinstance(case.decision, str):
-            answers[0] = Answer([(case.decision, "")], [])
-        views = [] if answers[1].lines else _output_views(golden, found, row)
+            was = Answer([(case.decision, "")], [])
+        views = [] if now.lines else _output_views(golden, found, row)
         label = "" if row.label is None else class_name(row.label, runner.labels)
-        yield Card(row, index in failing, label, sample_view(case.sample.raw), *answers, views)
+        yield Card(row, index in failing, label, sample_view(case.sample.raw), was, now, views)
 
 
 def _answer(outputs: Arrays, decided: int | None, runner: Runner, has_picture: bool) -> Answer:

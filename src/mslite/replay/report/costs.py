@@ -17,8 +17,8 @@ from mslite.ir.file.write import write_model
 from mslite.ir.graph import Graph, Value
 from mslite.ir.transforms.markers import drop_barriers
 from mslite.lite import Interpreter, Layer, Model
+from mslite.lite._arrays import Arrays
 from mslite.lite._trial import time_runs
-from mslite.samples.sample import Arrays
 
 _ROUNDS, _ROUND_SECONDS, _MOST_RUNS = 5, 0.04, 200
 
@@ -73,7 +73,7 @@ def source_bytes(source: Any, format_name: str) -> int | None:
     if isinstance(source, bytes):
         return len(source)
     if isinstance(source, onnx.ModelProto):
-        return source.ByteSize()
+        return int(source.ByteSize())
     if isinstance(source, str | os.PathLike) and os.path.isfile(source):
         with suppress(OSError):
             beside = _external_files(Path(source)) if format_name == "onnx" else set()

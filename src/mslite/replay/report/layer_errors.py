@@ -108,7 +108,8 @@ def _kept_channels(rows: Array, exact: Array) -> Array:
     a, b = a - a.mean(0), b - b.mean(0)
     fits = np.nan_to_num(a.T @ b / np.linalg.norm(b, axis=0))
     # A constant channel correlates with none.
-    return np.where(a.any(0), fits.argmax(1), np.linalg.norm(exact, axis=0).argmin())
+    faintest = int(np.linalg.norm(exact, axis=0).argmin())
+    return np.asarray(np.where(a.any(0), fits.argmax(1), faintest))
 
 
 def _rescaled(steps: Array, exact: Array, axis: int | None) -> Array:

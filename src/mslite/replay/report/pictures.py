@@ -57,8 +57,8 @@ def array_views(arrays: list[Array], captions: list[str]) -> list[View]:
         return [View(captions[0] if len(arrays) == 1 else "", plot=line_plot(arrays))]
     finite = np.concatenate([x[np.isfinite(x)] for x in planes])
     low, high = (finite.min(), finite.max()) if finite.size else (0, 0)
-    levels = (np.nan_to_num((x - low) / ((high - low) or 1)).clip(0, 1) for x in planes)
-    return [_image(np.uint8(255 * x), text) for x, text in zip(levels, captions, strict=True)]
+    levels = (np.nan_to_num(255 * (x - low) / ((high - low) or 1)).clip(0, 255) for x in planes)
+    return [_image(x.astype(np.uint8), text) for x, text in zip(levels, captions, strict=True)]
 
 
 def _as_plane(x: Array) -> Array | None:

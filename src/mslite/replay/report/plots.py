@@ -11,6 +11,7 @@ import matplotlib.style
 import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
@@ -73,6 +74,8 @@ def _layer_plot(
     count, is_named = len(names), len(names) <= MOST_NAMED
     top = max(np.nanmax(heights, initial=0) * (3 if base else 1.05), base * 1e4) or 1
     heights = np.nan_to_num(heights, nan=base)
+    values: Axis
+    layers: Axis
     with _axes(4.8, 0.7 + 0.22 * count if is_named else 2.6) as axes:
         if is_named:
             labels = [shortened(name, _NAME_LENGTH) for name in names]

@@ -13,6 +13,7 @@ from mslite.errors import Error
 from mslite.ir.file.read import read_model
 from mslite.ir.graph import Graph
 from mslite.lite import Interpreter, Layer
+from mslite.lite._arrays import Arrays
 from mslite.lite._trial import made_up_inputs
 from mslite.replay.checking import Result
 from mslite.replay.layers import named_graph
@@ -20,7 +21,6 @@ from mslite.replay.report import costs, plots
 from mslite.replay.report.layer_errors import LayerError, layer_errors
 from mslite.replay.report.subject import Subject
 from mslite.samples.runner import Runner
-from mslite.samples.sample import Arrays
 
 _TOP_LAYERS = 8
 _GROUP_HEADERS = "Samples>", "Largest error>", "Changed>", "Golden accuracy>", "Accuracy>"
