@@ -12,6 +12,7 @@ import pytest
 from onnx import helper
 from support.models import normal, onnx_model
 from support.photos import LABELS, SETTINGS, classifier, photo, pipeline, save_photos
+from tokenizers import Tokenizer, models
 
 import mslite
 from mslite._display import size_text
@@ -140,6 +141,22 @@ def test_markup_in_labels_and_samples_stays_text(browser, folder):
     assert shown & set(MARKUP)
     assert shown <= {*MARKUP, "<i>0", "<i>1", "<i>2"}
     assert browser.texts("script, i, img:not([src^=data])") == []
+
+
+def test_markup_in_texts_stays_text(browser, folder):
+    tokenizer = Tokenizer(models.WordLevel({"?": 0}, "?"))
+    tokenizer.save("tokenizer.json")
+    (folder / "texts").mkdir()
+    for number, text in enumerate(MARKUP):
+        Path(f"texts/{number}.txt").write_text(text, "utf-8")
+    network = onnx_model(
+        "(int64[1, n] input_ids) => (float[1, n] y) { y = Cast<to = 1>(input_ids) }"
+    )
+    model = mslite.convert(network, preprocess={"text": {"tokenizer": "tokenizer.json"}})
+    assert check(model, record(model, "texts"), report="r.html")
+    assert browser.open("r.html") == []
+    assert set(browser.texts("blockquote")) == set(MARKUP)
+    assert browser.texts("script, i, img") == []
 
 
 def test_the_policy_stops_a_script_that_got_in(browser):

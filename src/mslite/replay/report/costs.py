@@ -43,20 +43,20 @@ def as_imported(original: Graph) -> Model:
 
 
 def measure(interpreters: Sequence[Interpreter], inputs: Arrays) -> list[Cost]:
-    """They take turns, so that a busy moment slows them alike. The time is the median."""
+    """They take turns, and the fastest run counts: other programs only ever add time."""
     counts = [_runs_per_round(interpreter, inputs) for interpreter in interpreters]
     times: list[list[float]] = [[] for _ in interpreters]
     for _ in range(_ROUNDS):
         for interpreter, count, seconds in zip(interpreters, counts, times, strict=True):
             seconds += time_runs(interpreter, inputs, count)
     return [
-        Cost(float(np.median(seconds)), x.memory.total_bytes, len(x.layers))
+        Cost(min(seconds), x.memory.total_bytes, len(x.layers))
         for x, seconds in zip(interpreters, times, strict=True)
     ]
 
 
 def profile(model: Model, threads: int, graph: str | None, inputs: Arrays) -> list[Layer]:
-    """Each layer's median seconds in one run."""
+    """Each layer's seconds in one run, from its fastest round."""
     with Interpreter(model, threads, graph=graph, profile=True) as interpreter:
         # Short rounds, because one interruption spoils a round's total.
         count, totals = min(_runs_per_round(interpreter, inputs), 4), [interpreter.layers]
@@ -64,8 +64,8 @@ def profile(model: Model, threads: int, graph: str | None, inputs: Arrays) -> li
             time_runs(interpreter, inputs, count)
             totals.append(interpreter.layers)
     seconds = np.diff([[layer.seconds for layer in layers] for layers in totals], axis=0) / count
-    medians = np.median(seconds, axis=0).tolist()
-    return [x._replace(seconds=t) for x, t in zip(totals[0], medians, strict=True)]
+    least = seconds.min(0).tolist()
+    return [x._replace(seconds=t) for x, t in zip(totals[0], least, strict=True)]
 
 
 def source_bytes(source: Any, format_name: str) -> int | None:
