@@ -39,6 +39,7 @@ def test_the_closest_calls_become_boundary_samples():
     np.savez("rows.npz", x=np.float32([[1, 1 - margin] for margin in margins]))
     tags = np.array(record(linear(np.eye(2)), "rows.npz")._head.tags)
     assert sorted(np.flatnonzero(tags == "boundary")) == sorted(np.argsort(margins)[:3])
+    assert record(lambda row: row["x"], "rows.npz")._head.tags == tags.tolist()
 
 
 def test_a_tie_may_tip_unless_it_is_high_risk(cli):

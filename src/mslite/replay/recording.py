@@ -145,7 +145,8 @@ def _margin(outputs: Arrays, runner: Runner | None) -> float:
     """How far the scores are from another decision, relative to the largest of them."""
     roles: Roles = runner.roles if runner else {}
     name = "scores" if named(outputs, roles, Role.DETECTIONS) else scores_name(outputs, roles)
-    name = name or ("top_scores" if named(outputs, roles, Role.RANKING) else None)
+    if name is None and named(outputs, roles, Role.RANKING):
+        name = "top_scores"
     if (
         name is None
         or name not in outputs
