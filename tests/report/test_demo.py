@@ -7,7 +7,7 @@ from pathlib import Path
 def test_the_demo(cli, browser, folder):
     result = cli("demo", "my demo", "--json")
     assert (result.status, Path.cwd()) == (0, folder)
-    assert "It passes with" in result.err
+    assert "It passes with range = [-1, 1]" in result.err
     assert browser.open(result.json["report"]) == []
     assert browser.texts("#verdict") == ["passed"]
     assert [width > 0 for width in browser.each("article img", "x.naturalWidth")] == [True] * 8

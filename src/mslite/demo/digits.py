@@ -12,7 +12,7 @@ from mslite.ir.types import Array
 from mslite.train import Tensor, jit, nn, ops, set_seed, value_and_grad
 
 LABELS = "zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"
-SIDE, MEAN, STD = 8, 0.5, 0.5
+SIDE = 8
 _HELD_OUT, _BATCH, _EPOCHS = 297, 50, 7
 _PICTURE_SIDE = 32
 
@@ -63,7 +63,7 @@ def save(digits: Digits, folder: Path) -> list[Path]:
 
 def prepare(picture: Image.Image) -> Array:
     small = picture.convert("L").resize((SIDE, SIDE), Image.Resampling.BILINEAR)
-    return np.asarray((np.asarray(small)[None] / 255 - MEAN) / STD, np.float32)
+    return np.asarray(np.asarray(small)[None] / 127.5 - 1, np.float32)
 
 
 def train(digits: Digits, on_epoch: Callable[[int, float], None]) -> Net:

@@ -19,7 +19,7 @@ _FILES, _MARK = "digits*", ".mslite-demo"
 _CONVERT = "convert digits.mir -o digits.msl --labels digits.txt --replay digits.replay"
 _SCORES = "[scores]\nsoftmax = true\n"
 _IMAGE = f"[image]\nresize = [{digits.SIDE}, {digits.SIDE}]\n"
-_NORMALIZATION = f"mean = {digits.MEAN}\nstd = {digits.STD}\n"
+_NORMALIZATION = "range = [-1, 1]\n"
 
 
 @dataclass
@@ -85,7 +85,7 @@ def run(demo: Demo) -> None:
 CHAPTERS = {
     "Train a small CNN on handwritten digits, and export it": train,
     "Record what the Python pipeline answers: Pillow, the network, softmax": record_answers,
-    "Bake the preprocessing into the model, and forget to normalize": make_a_mistake,
+    "Bake the preprocessing into the model, and forget the pixels' range": make_a_mistake,
     "Mend that, and convert again": convert,
     "Run the model on a picture": run,
 }
