@@ -1,4 +1,4 @@
-/* Shows vertical stripes to the network of stripes.py, and prints its scores. */
+/* Shows vertical stripes to the network of stripes.py, and prints the best class. */
 #include <stdio.h>
 
 #include "mslite.h"
@@ -16,13 +16,16 @@ int main(int argc, char **argv) {
   msl_error error;
 
   int failed = msl_model_open(argc > 1 ? argv[1] : "stripes.msl", &model, &error) ||
+               msl_self_check(model, &options, &error) ||
                msl_interpreter_open(model, &options, &interpreter, &error) ||
                msl_run(interpreter, &input, 1, outputs, 2, &error);
   if (failed) {
     fprintf(stderr, "%s\n", error.message);
   } else {
     const float *scores = outputs[0].data;
-    for (int i = 0; i < outputs[0].shape[1]; i++) printf("%.3f\n", scores[i]);
+    int64_t best = *(const int64_t *)outputs[1].data;
+    const char *label = msl_label(model, best);
+    printf("%s (class %d): %.3f\n", label ? label : "no label", (int)best, scores[best]);
   }
   msl_interpreter_close(interpreter);
   msl_model_close(model);

@@ -41,6 +41,7 @@ def main(folder: Path) -> None:
     for name, array in ("filters", filters), ("weights", 2 * np.eye(4, dtype=np.float32)):
         model.graph.initializer.append(numpy_helper.from_array(array, name))
     onnx.save(model, folder / "stripes.onnx")
+    (folder / "labels.txt").write_text("\n".join(DIRECTIONS))
     noise = np.random.default_rng(0).normal(0, 0.5, (1, 1, 32, 32)).astype(np.float32)
     for direction in DIRECTIONS:
         np.save(folder / f"{direction}.npy", stripes(direction, 32) + noise)

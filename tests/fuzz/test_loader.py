@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+from device.examples import small_examples
 from support.models import native_model, normal, onnx_model
 from support.tools import require_tool
 
@@ -72,10 +73,23 @@ def test_the_core_survives_mutated_files(tmp_path):
         model.save(corpus / f"{index}.msl")
     (graph,), _ = import_model(onnx_model(DIFFERENTIATED), {})
     native_model(optimize(pull_back_graph(graph, [True] * 4))).save(corpus / "gradients.msl")
+    models = tmp_path / "models"
+    models.mkdir()
+    for index, (model, recorded) in enumerate(small_examples()):
+        model.save(models / f"{index}.msl")
+        recorded.save(corpus / f"{index}.replay")
+        mslite.convert(bytes(model), replay=recorded, embed_replay=True).save(corpus / f"{index}")
 
     seconds = os.environ.get("FUZZ_SECONDS")
     length = [f"-max_total_time={seconds}"] if seconds else ["-seed=1", "-runs=30000"]
     command = [fuzzer, *length, "-timeout=20", corpus]
-    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
+    result = subprocess.run(
+        command,
+        cwd=tmp_path,
+        env=os.environ | {"FUZZ_MODELS": str(models)},
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
     assert result.returncode == 0, result.stderr[-6000:]
     print(result.stderr[-300:])

@@ -36,11 +36,11 @@ def feed_back(tmp_path_factory):
 def test_the_example_sees_vertical_stripes(classify, tmp_path):
     stripes = runpy.run_path(str(EXAMPLES / "stripes.py"))
     stripes["main"](tmp_path)
-    mslite.convert(tmp_path / "stripes.onnx").save(tmp_path / "stripes.msl")
+    model = mslite.convert(tmp_path / "stripes.onnx", labels=tmp_path / "labels.txt")
+    model.save(tmp_path / "stripes.msl")
     result = classify(tmp_path / "stripes.msl")
     assert result.returncode == 0, result.stderr
-    scores = dict(zip(stripes["DIRECTIONS"], map(float, result.stdout.split()), strict=True))
-    assert max(scores, key=scores.get) == "vertical"
+    assert result.stdout.startswith("vertical (class 1): ")
 
 
 @pytest.mark.parametrize(

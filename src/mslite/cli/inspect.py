@@ -1,5 +1,6 @@
 """mslite inspect"""
 
+import json
 from collections import Counter
 from typing import Any
 
@@ -7,10 +8,13 @@ import click
 
 from mslite.cli import options
 from mslite.cli.output import print_json, print_table, say, shape_text, shapes_text, size_text
-from mslite.errors import Error
+from mslite.errors import Error, quoted
+from mslite.ir.file import attachments, records
 from mslite.ir.file.read import read_model
 from mslite.lite import Interpreter, Model, Port
 from mslite.lite._trial import made_up_inputs
+
+_SHOWN_LABELS = 3
 
 
 @click.command()
@@ -20,7 +24,7 @@ from mslite.lite._trial import made_up_inputs
 @options.graph
 @options.as_json
 def inspect(model: str, shapes: options.Shapes, as_json: bool, **settings: Any) -> None:
-    """Show a model's inputs, outputs, operators and sizes."""
+    """Show a model's inputs, outputs, operators, sizes and attachments."""
     interpreter = Interpreter(options.open_model(model, shapes), **settings)
     facts = _contents(interpreter.model, settings["graph"]) | _arena(interpreter, shapes)
     facts["inputs"], facts["outputs"] = (
@@ -36,6 +40,7 @@ def inspect(model: str, shapes: options.Shapes, as_json: bool, **settings: Any) 
         say()
     print_table(["Operator", "Count>"], facts["operators"].items())
     say()
+    _print_attached(facts)
     say(f"File: {size_text(facts['file_bytes'])}")
     say(f"Weights: {size_text(facts['weight_bytes'])}")
     if facts["arena_bytes"] is None:
@@ -60,7 +65,43 @@ def _contents(model: Model, name: str | None) -> dict[str, Any]:
         "file_bytes": len(model._content),
         "weight_bytes": sum({data.ctypes.data: data.nbytes for data in constants}.values()),
         "manifest": manifest,
+        **_attached(model, graphs.index(graph)),
     }
+
+
+def _attached(model: Model, graph: int) -> dict[str, Any]:
+    from mslite.samples.runner import read_processing
+
+    found = attachments.read_attachments(model._content)
+    processing, self_check, replay = (
+        bytes(found.get(name, b""))
+        for name in (attachments.PROCESSING, attachments.SELF_CHECK, attachments.REPLAY)
+    )
+    lack: str | None = "convert it again to add one"
+    try:
+        for record in list(records.split(self_check))[graph:][:1]:
+            notes = (x.data.tobytes() for x in records.decode(record) if x.name == "none")
+            lack = next(notes, b"").decode(errors="replace") or None
+    except ValueError:
+        raise Error("the model's self-check is damaged") from None
+    return {
+        "labels": model.labels,
+        "processing": read_processing(processing),
+        "self_check": lack is None,
+        "self_check_lack": lack,
+        "embedded_samples": len(list(records.split(replay))[1:]),
+    }
+
+
+def _print_attached(facts: dict[str, Any]) -> None:
+    if labels := facts["labels"]:
+        more = ", ..." * (len(labels) > _SHOWN_LABELS)
+        say(f"Labels: {len(labels)} ({quoted(labels[:_SHOWN_LABELS])}{more})")
+    for name, section in facts["processing"].items():
+        given = (f"{key} = {json.dumps(x)}" for key, x in section.items() if x is not None)
+        say(f"Processing: [{name}] {', '.join(given)}")
+    say("Self-check: " + ("yes" if facts["self_check"] else f"none ({facts['self_check_lack']})"))
+    say(f"Embedded samples: {facts['embedded_samples'] or 'none'}")
 
 
 def _arena(interpreter: Interpreter, shapes: options.Shapes) -> dict[str, Any]:

@@ -94,17 +94,23 @@ def check(
     as_json: bool,
     **settings: Any,
 ) -> None:
-    """Compare a model with a set's golden answers, or with the set that is embedded in it."""
+    """Compare a model with a set's golden answers.
+
+    Without a set, run its self-check, and then the set that is embedded in it, if there is one.
+    """
     from mslite.replay import check
     from mslite.replay.junit import write_junit
 
     if junit is not None:
         options.check_destination(junit, model, replay_set, settings["source"], settings["report"])
     with options.instruction_set(isa):
+        alone = {} if replay_set else _check_itself(model, junit, as_json, settings)
+        if alone.get("samples") == 0:
+            return
         result = check(model, replay_set, **settings)
     if junit is not None:
         write_junit(result, junit)
-    facts = result.to_dict()
+    facts = alone | result.to_dict()
     if facts["unanswered"]:
         note(f"Warning: {facts['unanswered']} samples have no golden answer, and were only run.")
     if as_json:
@@ -145,6 +151,30 @@ def add(
         print_json({"output": replay_set, **added._asdict()})
     else:
         say(f"Added {added.new} and updated {added.updated}, of {added.total} samples in all.")
+
+
+def _check_itself(
+    model: str, junit: str | None, as_json: bool, settings: dict[str, Any]
+) -> dict[str, Any]:
+    """Reports in full, with no samples, unless an embedded set is to follow."""
+    from mslite.replay.junit import write_self_check_junit
+    from mslite.replay.self_checking import check_itself
+
+    outcome = check_itself(model, settings["threads"], settings["device"], settings["graph"])
+    facts: dict[str, Any] = {"self_check": outcome.verdict}
+    if not as_json:
+        say(outcome.message)
+    if outcome.has_set and outcome.verdict != "failed":
+        return facts
+    failures = [outcome.message] * (outcome.verdict == "failed")
+    facts |= {"passed": not failures, "failures": failures, "isa": outcome.isa, "samples": 0}
+    if junit is not None:
+        write_self_check_junit(failures, junit)
+    if as_json:
+        print_json(facts)
+    if failures:
+        raise SystemExit(1)
+    return facts
 
 
 def _print_groups(facts: dict[str, Any]) -> None:

@@ -22,6 +22,16 @@ def write_junit(result: Result, path: PathLike) -> None:
             decision = f"; the decision changed from '{was}' to '{now}'" * changed
             outcome = "failure", f"{cause or f'The error is {error:.2g}'}{decision}."
         _add(suite, f"replay.{row.tag}", row.name, outcome)
+    _write(suite, path)
+
+
+def write_self_check_junit(failures: list[str], path: PathLike) -> None:
+    suite = ElementTree.Element("testsuite", name="mslite replay", errors="0")
+    _add(suite, "replay", "the self-check", ("failure", "\n".join(failures)) if failures else None)
+    _write(suite, path)
+
+
+def _write(suite: ElementTree.Element, path: PathLike) -> None:
     suite.set("tests", str(len(suite)))
     for attribute, kind in ("failures", "failure"), ("skipped", "skipped"):
         suite.set(attribute, str(len(suite.findall(f"*/{kind}"))))

@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -47,6 +47,14 @@ def encode(fields: Iterable[Field]) -> bytes:
             pieces += content, bytes(-len(content) % 8)
     body = b"".join(pieces)
     return b"".join([LENGTH.pack(len(body)), body, checksum(np.frombuffer(body, np.uint8))])
+
+
+def split(content: bytes) -> Iterator[bytes]:
+    """The records of a whole file."""
+    at = START.size
+    while at + LENGTH.size <= len(content):
+        start, at = at, at + LENGTH.size + LENGTH.unpack_from(content, at)[0] + CHECKSUM_BYTES
+        yield content[start:at]
 
 
 def decode(record: bytes) -> list[Field]:
