@@ -31,6 +31,8 @@ SUMMING = """(float[1, 4] x, float[1, 4] h) => (float[1, 4] y, float[1, 4] g) {
 def changed(model, samples, change, only=2, **options):
     """`model`, and its set with one answer changed."""
     recorded = record(model, samples, **options)
+    if "tag" in options:  # Recording makes boundary samples of those that a tolerance could tip.
+        recorded._head.tags[:] = [options["tag"]] * len(recorded)
     cases = (change(x) if only in (i, None) else x for i, x in enumerate(recorded._cases()))
     return model, set_of(cases, recorded._head)
 

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from converter.random_models import random_model
 from device.examples import dense, image_model, rows
-from support.commands import cli  # noqa: F401
 from support.models import normal, onnx_model
 from support.photos import LABELS, classifier
 
@@ -127,7 +126,7 @@ def test_streaming_state_stays():
         (ENDLESS, "no seeded input fits"),
     ],
 )
-def test_a_model_says_why_it_has_none(cli, tmp_path, text, reason):  # noqa: F811
+def test_a_model_says_why_it_has_none(cli, tmp_path, text, reason):
     model = mslite.convert(onnx_model(text, odd=normal(13, 2)), verify=False)
     with pytest.raises(mslite.Error, match=f"has no self-check.*{reason}") as raised:
         Interpreter(model).self_check()
@@ -137,7 +136,7 @@ def test_a_model_says_why_it_has_none(cli, tmp_path, text, reason):  # noqa: F81
     assert reason in cli("inspect", str(path)).out
 
 
-def test_a_failure_in_python_and_on_the_command_line(cli, tmp_path):  # noqa: F811
+def test_a_failure_in_python_and_on_the_command_line(cli, tmp_path):
     right, other = (mslite.convert(classifier(gain)) for gain in (1.0, 1.01))
     digests = bytes(attachments.read_attachments(right._content)["self-check"])
     wrong = with_attachment(other, "self-check", digests)
@@ -151,7 +150,7 @@ def test_a_failure_in_python_and_on_the_command_line(cli, tmp_path):  # noqa: F8
         assert f'failures="{status}"' in junit.read_text()
 
 
-def test_commands_show_and_check_what_a_model_carries(cli, tmp_path):  # noqa: F811
+def test_commands_show_and_check_what_a_model_carries(cli, tmp_path):
     path = str(tmp_path / "model.msl")
     recorded = record(dense(), rows())
     mslite.convert(bytes(dense()), replay=recorded, embed_replay=True).save(path)
