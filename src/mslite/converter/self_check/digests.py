@@ -24,6 +24,7 @@ def seeded(seed: int, position: int, dtype: np.dtype[Any], shape: Sequence[int])
     """Bytes are pixels. Other integers are 0 or 1, for indices and masks. Rows start at 1."""
     start = _mix(_mix(np.array([seed], np.uint32)) + np.uint32(position + 1))
     bits = _mix(start + np.arange(math.prod(shape), dtype=np.uint32))
+    x: Array
     if dtype.kind == "f":
         share = ((bits >> 8) + 1) * 2.0**-24
         x = share if seed & POSITIVE else 4 * share - 2

@@ -134,7 +134,8 @@ MSL_API const void *msl_attachment(const msl_model *model, const char *name, siz
  * compares with what they gave where the model was converted. */
 MSL_API msl_status msl_self_check(const msl_model *model, const msl_options *options,
                                   msl_error *error);
-/* Each checks a replay set: a file, bytes that are aligned to 8, or the one that the model holds. */
+/* Each checks a replay set: a file, bytes that are aligned to 8, or the one that the model holds.
+ */
 MSL_API msl_status msl_replay_file(const msl_model *model, const msl_options *options,
                                    const char *path, msl_replay_result *result, msl_error *error);
 MSL_API msl_status msl_replay_memory(const msl_model *model, const msl_options *options,

@@ -152,7 +152,8 @@ static void compare_detections(const msl_replay *r, int32_t first, msl_differenc
   int64_t found = r->found[first].rank ? r->found[first].shape[0] : 1;
   for (int32_t at = 0; golden && found && at < r->output_count; at++) {
     int64_t a = msl_size_of(&r->golden[at]), b = msl_size_of(&r->found[at]);
-    if (!is_table(r, at) || (a % golden == 0 && b % found == 0 && a / golden == b / found)) continue;
+    if (!is_table(r, at) || (a % golden == 0 && b % found == 0 && a / golden == b / found))
+      continue;
     keep_worst(d, INFINITY, at, "has rows of another size");
     return;
   }

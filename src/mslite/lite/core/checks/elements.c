@@ -15,14 +15,21 @@ int64_t msl_size_of(const msl_tensor *x) {
 
 int64_t msl_integer_at(const msl_tensor *x, int64_t index) {
   switch (x->dtype) {
-    case MSL_INT8: return ((const int8_t *)x->data)[index];
-    case MSL_INT16: return ((const int16_t *)x->data)[index];
-    case MSL_INT32: return ((const int32_t *)x->data)[index];
+    case MSL_INT8:
+      return ((const int8_t *)x->data)[index];
+    case MSL_INT16:
+      return ((const int16_t *)x->data)[index];
+    case MSL_INT32:
+      return ((const int32_t *)x->data)[index];
     case MSL_BOOL:
-    case MSL_UINT8: return ((const uint8_t *)x->data)[index];
-    case MSL_UINT16: return ((const uint16_t *)x->data)[index];
-    case MSL_UINT32: return ((const uint32_t *)x->data)[index];
-    default: return ((const int64_t *)x->data)[index];
+    case MSL_UINT8:
+      return ((const uint8_t *)x->data)[index];
+    case MSL_UINT16:
+      return ((const uint16_t *)x->data)[index];
+    case MSL_UINT32:
+      return ((const uint32_t *)x->data)[index];
+    default:
+      return ((const int64_t *)x->data)[index];
   }
 }
 
@@ -46,11 +53,16 @@ static uint16_t to_half(double number) {
 
 double msl_number_at(const msl_tensor *x, int64_t index) {
   switch (x->dtype) {
-    case MSL_FLOAT32: return ((const float *)x->data)[index];
-    case MSL_FLOAT16: return from_half(((const uint16_t *)x->data)[index]);
-    case MSL_FLOAT64: return ((const double *)x->data)[index];
-    case MSL_UINT64: return (double)((const uint64_t *)x->data)[index];
-    default: return (double)msl_integer_at(x, index);
+    case MSL_FLOAT32:
+      return ((const float *)x->data)[index];
+    case MSL_FLOAT16:
+      return from_half(((const uint16_t *)x->data)[index]);
+    case MSL_FLOAT64:
+      return ((const double *)x->data)[index];
+    case MSL_UINT64:
+      return (double)((const uint64_t *)x->data)[index];
+    default:
+      return (double)msl_integer_at(x, index);
   }
 }
 

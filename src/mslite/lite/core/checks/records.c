@@ -20,7 +20,8 @@ msl_status msl_open_records(msl_span *rest, const char *magic, const char *what,
     return msl_fail(error, MSL_BAD_INPUT, "a %s's bytes must be aligned to 8", what);
   }
   const uint64_t *start = rest->bytes ? take(rest, 16) : NULL;
-  if (!start || memcmp(start, magic, 8)) return msl_fail(error, MSL_BAD_FILE, "this is not a %s", what);
+  if (!start || memcmp(start, magic, 8))
+    return msl_fail(error, MSL_BAD_FILE, "this is not a %s", what);
   if (start[1] <= VERSION) return MSL_OK;
   return msl_fail(error, MSL_UNSUPPORTED, "the %s needs format version %d\nTo fix: upgrade mslite",
                   what, (int64_t)start[1]);

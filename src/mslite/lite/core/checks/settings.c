@@ -80,8 +80,8 @@ msl_status msl_find_changes(const msl_replay *replay) {
       if (!now.bytes || is_same_value(was, now)) continue;
       return msl_fail(replay->error, MSL_CHECK_FAILED,
                       "the model has %s = %s under [%s], but the set was recorded with %s",
-                      msl_excerpt_of(key).text, msl_excerpt_of(now).text,
-                      msl_excerpt_of(name).text, msl_excerpt_of(was).text);
+                      msl_excerpt_of(key).text, msl_excerpt_of(now).text, msl_excerpt_of(name).text,
+                      msl_excerpt_of(was).text);
     }
   }
   return MSL_OK;
