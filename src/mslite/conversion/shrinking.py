@@ -20,7 +20,9 @@ from mslite.lossy.job import Job, Step, matches
 from mslite.lossy.judge import Assessment, Judge
 from mslite.lossy.metrics import metric_named
 from mslite.lossy.running import simplified
+from mslite.quant.ranges import CALIBRATORS
 from mslite.quant.schemes import SCHEMES
+from mslite.quant.targets import target_name
 from mslite.replay.opening import runner_of
 from mslite.replay.tags import encode_tolerances
 
@@ -94,6 +96,8 @@ def _check_options(config: Config, has_steps: bool) -> None:
         isinstance(config.tune, Integral) and int(config.tune) >= 0
     ):
         raise Error(f"--tune takes a number of epochs, not {config.tune!r}")
+    choose(config.calibrator or "mse", CALIBRATORS, "calibrator")
+    target_name(config.target)
     if config.metric is not None:
         metric_named(config.metric)
 
@@ -109,9 +113,10 @@ def _job(graph: Graph, model: Model, config: Config) -> Job:
         ]
     )
     judge: Judge | None
+    parts = 2 if str(config.quant).lower() == "auto" else 4  # A search needs more to judge on.
     if validation:
         judge = Judge(graph, validation, "validation samples", config.metric)
-    elif calibration and (held := min(len(calibration) // 4, _MAX_HELD_OUT)):
+    elif calibration and (held := min(len(calibration) // parts, _MAX_HELD_OUT)):
         judge = Judge(graph, calibration[:held], "held-out samples", config.metric)
         calibration = calibration[held:]
     elif calibration:

@@ -11,13 +11,15 @@ from mslite._progress import tracked
 from mslite.errors import Error
 from mslite.ir.graph import Graph
 from mslite.ir.types import Array
-from mslite.lossy import metrics
+from mslite.lossy import metrics, risk
 from mslite.lossy.examples import Example, Examples
 from mslite.lossy.metrics import Trial
 from mslite.lossy.running import Program
 from mslite.lossy.spool import Spool
-from mslite.samples.decisions import decision, score_rows, scores_name
+from mslite.samples.decisions import are_scores, decision, score_rows, scores_name
+from mslite.tuning.trunk import answers
 
+_LEAST_FOR_GAPS = 10
 _NORMAL_QUANTILE = 1.96  # Of a 95% interval.
 
 
@@ -58,6 +60,7 @@ class Judge:
         self._shown = {n: p.name for n, p in enumerate(graph.outputs) if p.name not in states}
         self.roles = {port.name: port.role for port in graph.outputs}
         self._expected = Spool(self._run(graph, "Running the float model"))
+        self._last: tuple[Graph, Assessment, list[tuple[float, float]]] | None = None
         first = self.named(self._expected[0])
         self.decides = decision(first, self.roles) is not None
         if metric is None:
@@ -69,30 +72,48 @@ class Judge:
 
     def assess(self, graph: Graph) -> Assessment:
         """`graph` has the float model's inputs and outputs."""
-        rows = [
-            (self.score(t._replace(found=t.expected)), self.score(t), metrics.closeness(t))
-            for t in self.trials(graph)
-        ]
-        before, after, close = 100 * np.array(rows).T
-        is_count = self.decides and self.score in (metrics.accuracy, metrics.agreement)
-        low, high = _interval(before - after, is_count)
-        if before.min() == 100:
-            low = max(low, 0)
-        was, now, closeness = (round(float(x.mean()), 4) for x in (before, after, close))
-        interval = round(low, 4), round(high, 4)
-        return Assessment(self.metric, self._judged_on, len(rows), was, now, interval, closeness)
+        return self._judged(graph)[0]
 
-    def trials(self, graph: Graph) -> Iterator[Trial]:
+    def risk(self, graph: Graph) -> float:
+        """A drop that unseen samples are unlikely to pass, and never less than the measured one."""
+        assessment, gaps = self._judged(graph)
+        bound = assessment.interval[1]
+        if self._counts_decisions and len(gaps) == assessment.samples >= _LEAST_FOR_GAPS:
+            bound = min(bound, risk.changed_points(gaps, self.score is metrics.accuracy))
+        return max(bound, assessment.drop)
+
+    @property
+    def _counts_decisions(self) -> bool:
+        return self.decides and self.score in (metrics.accuracy, metrics.agreement)
+
+    def _judged(self, graph: Graph) -> tuple[Assessment, list[tuple[float, float]]]:
+        if self._last and self._last[0] is graph:
+            return self._last[1:]
+        rows, gaps = [], []
         for n, found in enumerate(self._run(graph, "Judging")):
-            expected = self.named(self._expected[n])
-            yield Trial(self.named(found), expected, self.examples.label(n), self.roles)
+            expected, label = self._expected[n], self.examples.label(n)
+            trial = Trial(self.named(found), self.named(expected), label, self.roles)
+            before = self.score(trial._replace(found=trial.expected))
+            rows.append((before, self.score(trial), metrics.closeness(trial)))
+            ys = found[-1], expected[-1]
+            if self._counts_decisions and are_scores(ys[0]) and ys[0].shape == ys[1].shape:
+                gaps.append(risk.gap_and_move(*(score_rows(y)[0] for y in ys)))
+        befores, afters, close = 100 * np.array(rows).T
+        low, high = _interval(befores - afters, self._counts_decisions)
+        interval = round(max(low, 0) if befores.min() == 100 else low, 4), round(high, 4)
+        was, now, closeness = (round(float(x.mean()), 4) for x in (befores, afters, close))
+        result = Assessment(self.metric, self._judged_on, len(rows), was, now, interval, closeness)
+        self._last = graph, result, gaps
+        return result, gaps
 
     def named(self, outputs: Sequence[Array]) -> dict[str, Array]:
         """The outputs that callers see."""
         return {name: outputs[n] for n, name in self._shown.items()}
 
     def _run(self, graph: Graph, title: str) -> Iterator[list[Array]]:
-        program = Program(graph)
+        """The outputs, and then the scores that the first is read from, before any softmax."""
+        outputs = [port.value for port in graph.outputs]
+        program = Program(graph, outputs + (answers(graph) or outputs)[:1])
         for example in tracked(self.examples, len(self.examples), title):
             yield run_example(program, example)
 

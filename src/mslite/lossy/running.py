@@ -1,17 +1,15 @@
 """Runs graphs on the native runtime, to see their results or the values inside them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from mslite.converter.passes import PASSES
-from mslite.converter.pipeline import optimize
-from mslite.ir.builder import Builder
 from mslite.ir.file.write import write_model
 from mslite.ir.graph import Graph, Port, Value
-from mslite.ir.transforms.inlining import inline
 from mslite.ir.transforms.markers import drop_barriers
 from mslite.ir.types import Array
 from mslite.lite import Interpreter, Model
+
+_SIMPLIFYING = [run_pass.name for run_pass in PASSES].index("fuse linear") + 1
 
 
 def simplified(graph: Graph) -> Graph:
@@ -19,24 +17,26 @@ def simplified(graph: Graph) -> Graph:
 
     Pointwise functions are still nodes of their own.
     """
-    for run_pass in PASSES:
+    for run_pass in PASSES[:_SIMPLIFYING]:
         graph = run_pass(graph)
-        if run_pass.name == "fuse linear":
-            break
     return graph
 
 
 class Program:
-    """A function from the graph's inputs, states included, to `values`, or else to its outputs."""
+    """A function from the graph's inputs, states included, to `values`, or else to its outputs.
 
-    def __init__(self, graph: Graph, values: Sequence[Value] | None = None) -> None:
+    A graph that `is_part` of a simplified one may have sizes whose origins lie outside it.
+    """
+
+    def __init__(
+        self, graph: Graph, values: Sequence[Value] | None = None, is_part: bool = False
+    ) -> None:
         wanted = [port.value for port in graph.outputs] if values is None else values
-        build = Builder()
-        inputs = [build.input(str(n), port.value.type) for n, port in enumerate(graph.inputs)]
-        results = inline(build, replace(graph, outputs=[Port("", y) for y in wanted]), inputs)
-        part = build.finish([Port(f"y{n}", y) for n, y in enumerate(results)])
-        model = Model._adopt(write_model([drop_barriers(optimize(part))], {}))
-        self.interpreter = Interpreter(model)
+        inputs = [Port(str(n), port.value) for n, port in enumerate(graph.inputs)]
+        graph = Graph(inputs, graph.nodes, [Port(f"y{n}", y) for n, y in enumerate(wanted)])
+        for run_pass in PASSES[_SIMPLIFYING if is_part else 0 :]:
+            graph = run_pass(graph)
+        self.interpreter = Interpreter(Model._adopt(write_model([drop_barriers(graph)], {})))
 
     def __call__(self, inputs: Sequence[Array]) -> list[Array]:
         return list(self.interpreter.run({str(n): x for n, x in enumerate(inputs)}).values())

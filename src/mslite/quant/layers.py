@@ -1,13 +1,14 @@
 """A convolution or a dense layer with constant weights, seen as rows of inputs times a matrix."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import numpy as np
 
 from mslite._dtypes import DType
 from mslite.ir import operators as ops
 from mslite.ir.graph import Node, Value
+from mslite.ir.operator import OPERATORS, Operator
 from mslite.ir.types import Array
 
 
@@ -44,6 +45,16 @@ class Layer:
         return (*self.node.inputs, None, None)[3]
 
     @property
+    def activation(self) -> Operator | None:
+        opcode = getattr(self.node.op, "activation", 0)
+        return OPERATORS[opcode]() if opcode else None
+
+    @property
+    def without_activation(self) -> Operator:
+        op: Any = self.node.op
+        return cast(Operator, replace(op, activation=0))
+
+    @property
     def is_dense(self) -> bool:
         return isinstance(self.node.op, ops.MatMul)
 
@@ -74,10 +85,10 @@ class Layer:
         shape = self.weight.swapaxes(0, self.filter_axis).shape
         return np.ascontiguousarray(matrix.reshape(shape).swapaxes(0, self.filter_axis))
 
-    def along_depth(self, per_channel: Array) -> Array:
-        """One number for each of the input's channels, as [groups, 1, depth]."""
+    def with_inputs_scaled(self, factors: Array) -> Array:
+        """The weights, times one factor for each of the input's channels."""
         cells = self.matrix.shape[2] // self.channels
-        return np.tile(per_channel.reshape(self.groups, 1, -1), cells)
+        return self.as_weight(self.matrix * np.tile(factors.reshape(self.groups, 1, -1), cells))
 
     def rows(self, x: Array, most: int, seed: int) -> Array:
         """What the matrix multiplies at some positions, as [groups, positions, depth].

@@ -1,0 +1,50 @@
+"""Runs samples through a graph while it is being built, so that each part runs only once."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from mslite.ir.builder import Builder
+from mslite.ir.graph import Graph, Node, Port, Value
+from mslite.ir.types import Array
+from mslite.lossy.examples import Examples
+from mslite.lossy.running import Program
+from mslite.lossy.spool import Spool
+
+
+class Sweep(Builder):
+    """A builder that knows every sample's values up to where it was last asked, on disk."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._pending: list[Node] = []
+        self._known: dict[Value, Spool] = {}
+        self._count = 0
+
+    def start(self, inputs: Sequence[Value], examples: Examples) -> None:
+        self._store(inputs, (example.inputs for example in examples))
+        self._count = len(examples)
+
+    def values(self, x: Value, is_needed: Callable[[Value], bool]) -> Iterator[Array]:
+        """`x` for each sample. What `is_needed` must cover all that later nodes will read."""
+        if x not in self._known:
+            self._advance(lambda y: y is x or is_needed(y))
+        return (arrays[0] for arrays in self._known[x])
+
+    def _append(self, node: Node) -> None:
+        super()._append(node)
+        self._pending.append(node)
+
+    def _advance(self, is_needed: Callable[[Value], bool]) -> None:
+        nodes, self._pending = self._pending, []
+        read = list(dict.fromkeys(x for node in nodes for x in node.operands if x in self._known))
+        made = [y for node in nodes for y in node.outputs if is_needed(y)]
+        program = Program(Graph([Port("", x) for x in read], nodes, []), made, is_part=True)
+        samples = ([self._known[x][n][0] for x in read] for n in range(self._count))
+        self._store(made, map(program, samples))
+        self._known = {x: spool for x, spool in self._known.items() if is_needed(x)}
+
+    def _store(self, values: Sequence[Value], samples: Iterator[list[Array]]) -> None:
+        spools = [Spool() for _ in values]
+        for arrays in samples:
+            for spool, array in zip(spools, arrays, strict=True):
+                spool.append([array])
+        self._known.update(zip(values, spools, strict=True))
