@@ -10,6 +10,7 @@ from mslite.ir.builder import Builder
 from mslite.ir.evaluate import evaluate
 from mslite.ir.graph import Port
 from mslite.ir.types import TensorType
+from mslite.lossy.examples import Example, Examples
 from mslite.tuning.distill import distill, with_constants
 
 
@@ -30,10 +31,10 @@ def network(noise, size):
     return build.finish([Port("y", y)]), [filters, dense]
 
 
-def images(sides, count=30):
-    random = np.random.default_rng(2)
+def images(sides, count=30, seed=2):
+    random = np.random.default_rng(seed)
     shapes = ((1, 3, side, side) for side in random.choice(sides, count))
-    return [{"x": random.normal(size=shape).astype(np.float32)} for shape in shapes]
+    return Examples.of(Example("", [random.standard_normal(x, np.float32)]) for x in shapes)
 
 
 @pytest.mark.parametrize("sides", [[8], [6, 7, 8]])
@@ -45,7 +46,7 @@ def test_the_student_comes_closer_and_masked_weights_stay_zero(sides):
     tuned = distill(student, teacher, images(sides), weights, steps=150, masks={weights[0]: mask})
 
     def error(graph):
-        unseen = [[feed["x"]] for feed in images(sides, 40)[30:]]
+        unseen = [example.inputs for example in images(sides, 10, seed=5)]
         return sum(abs(evaluate(graph, x)[0] - evaluate(teacher, x)[0]).sum() for x in unseen)
 
     assert tuned.error_after < tuned.error_before / 10

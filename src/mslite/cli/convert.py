@@ -36,6 +36,8 @@ def _parse_state(
 @click.option("--embed-replay", is_flag=True, help="Put that set's samples into the model.")
 @options.report
 @click.option("--no-verify", is_flag=True, help="Do not compare the result with its source.")
+@click.option("--prune", type=float, metavar="FRACTION", help="Share of multiply-adds to remove.")
+@click.option("--keep-whole", metavar="GLOB", multiple=True, help="Layers not to prune.")
 @click.option("--quant", metavar="int8|dynamic|w8|w4|fp16|auto", help="How to quantize.")
 @click.option("--calibration", metavar="SAMPLES", help="Typical inputs, to fit the result to.")
 @click.option("--validation", metavar="SAMPLES", help="Other inputs, to judge the result on.")
@@ -46,7 +48,7 @@ def _parse_state(
 @click.option("--target", metavar="TARGET", help="The processor that the model is meant for.")
 @click.option("--keep-float", metavar="GLOB", multiple=True, help="Layers not to quantize.")
 @click.option("--calibrator", metavar="NAME", help="mse (the default), minmax, percentile or kl.")
-@click.option("--tune", type=int, metavar="EPOCHS", help="Train the quantized model this long.")
+@click.option("--tune", type=int, metavar="EPOCHS", help="Train the smaller model this long.")
 @options.as_json
 def convert(
     model: str,

@@ -25,6 +25,8 @@ class Config:
     embed_replay: bool = False
     report: Any = field(default=None, metadata=_PATH)
     verify: bool = True
+    prune: Any = None
+    keep_whole: Any = None
     quant: Any = None
     calibration: Any = field(default=None, metadata=_PATH)
     validation: Any = field(default=None, metadata=_PATH)

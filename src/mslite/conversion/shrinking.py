@@ -20,6 +20,7 @@ from mslite.lossy.job import Job, Step, matches
 from mslite.lossy.judge import Assessment, Judge
 from mslite.lossy.metrics import metric_named
 from mslite.lossy.running import simplified
+from mslite.prune.step import Pruning, checked_fraction
 from mslite.quant.ranges import CALIBRATORS
 from mslite.quant.schemes import SCHEMES
 from mslite.quant.targets import target_name
@@ -49,14 +50,19 @@ class Loss:
 def lossy_steps(config: Config) -> dict[str, Step]:
     """In order, by their names in `replay.tags.LOSSY`. Refuses bad options before any work."""
     steps: dict[str, Step] = {}
-    # Pruning comes first.
+    if config.prune is not None:
+        fraction, epochs = checked_fraction(config.prune), config.tune
+        if fraction:
+            steps["prune"] = Pruning(fraction, _patterns(config.keep_whole, "--keep-whole"), epochs)
+    elif config.keep_whole is not None:
+        raise Error("--keep-whole has no effect here", "add --prune")
 
     # Then sparsity.
 
     if config.quant is not None:
         scheme = choose(config.quant, SCHEMES, "quantization scheme")
         steps[scheme] = SCHEMES[scheme]
-    _check_options(config, bool(steps))
+    _check_options(config, bool(steps) or config.prune is not None)
     return steps
 
 
@@ -103,7 +109,8 @@ def _check_options(config: Config, has_steps: bool) -> None:
 
 
 def _job(graph: Graph, model: Model, config: Config) -> Job:
-    pins = _pins(config.keep_float, graph)
+    pins = _pins(config.keep_float, graph, "--keep-float")
+    _pins(config.keep_whole, graph, "--keep-whole")
     runner = runner_of(model)
     calibration, validation = (
         None if given is None else read_examples(given, runner, graph, purpose)
@@ -137,13 +144,18 @@ def _judge_without_samples(graph: Graph) -> Judge | None:
     return None
 
 
-def _pins(given: Any, graph: Graph) -> tuple[str, ...]:
+def _patterns(given: Any, flag: str) -> tuple[str, ...]:
     patterns = [given] if isinstance(given, str) else given or ()
     if not isinstance(patterns, list | tuple) or not all(isinstance(x, str) for x in patterns):
-        raise Error(f"--keep-float takes layers' names, not {given!r}")
+        raise Error(f"{flag} takes layers' names, not {given!r}")
+    return tuple(patterns)
+
+
+def _pins(given: Any, graph: Graph, flag: str) -> tuple[str, ...]:
+    patterns = _patterns(given, flag)
     names = list(dict.fromkeys(node.source for node in graph.all_nodes() if node.source))
     for pattern in patterns:
         if not any(matches(name, pattern) for name in names):
             remedy = f"'mslite bench --profile' lists them: {abridged(names)}"
-            raise Error(f"--keep-float '{pattern}' matches no layer", remedy)
-    return tuple(patterns)
+            raise Error(f"{flag} '{pattern}' matches no layer", remedy)
+    return patterns

@@ -16,10 +16,13 @@ from mslite.ir.terms import Term, total
 from mslite.ir.transforms.autodiff import pull_back
 from mslite.ir.transforms.batching import batch
 from mslite.ir.transforms.inlining import inline, record, same_inputs
+from mslite.ir.transforms.markers import lower_markers
 from mslite.ir.transforms.weights import weights_as_inputs
 from mslite.ir.types import Array, TensorType
-from mslite.tuning.program import Feed, Program, giving
-from mslite.tuning.trunk import Prepared, answers, image_entry, starting_at
+from mslite.lossy.answers import answers
+from mslite.lossy.examples import Examples
+from mslite.lossy.running import Program
+from mslite.tuning.trunk import Prepared, giving, image_entry, starting_at
 from mslite.tuning.views import varied
 
 HELD_OUT_EVERY = 10
@@ -48,7 +51,7 @@ class Tuned:
 def distill(
     student: Graph,
     teacher: Graph,
-    feeds: Sequence[Feed],
+    examples: Examples,
     weights: Sequence[Value],
     *,
     steps: int,
@@ -66,7 +69,7 @@ def distill(
     """
     entry, own_entry = image_entry(teacher), image_entry(student)
     entry = entry if own_entry else None
-    samples, learners, judges = Prepared(teacher, feeds, entry), *split(len(feeds))
+    samples, learners, judges = Prepared(teacher, examples, entry), *split(len(examples))
     student = giving(student, [*answers(student), *(hint.student for hint in hints)])
     teacher = giving(teacher, [*answers(teacher), *(hint.teacher for hint in hints)])
     if entry and own_entry:
@@ -143,7 +146,7 @@ class _Lesson:
             wanted = inline(build, self._teacher, inputs[: len(sample)])
             count = len(found) - len(self._hints)
             values = enumerate(found[:count] + wanted[:count])
-            self._judge = Program(build.finish([Port(str(i), y) for i, y in values]))
+            self._judge = Program(lower_markers(build.finish([Port(str(i), y) for i, y in values])))
         results = [y.astype(np.float64) for y in self._judge([*sample, *weights])]
         ys, targets = results[: len(results) // 2], results[len(results) // 2 :]
         errors = [np.square(y - t).sum() for y, t in zip(ys, targets, strict=True)]
@@ -194,7 +197,7 @@ class _Lesson:
         nodes, (loss,) = record(build, forward, inputs)
         seeds = {loss: build.constant(1, DType.FLOAT32)}
         gradients = enumerate(pull_back(build, nodes, seeds, inputs[count:]))
-        return Program(build.finish([Port(str(i), dx) for i, dx in gradients]))
+        return Program(lower_markers(build.finish([Port(str(i), dx) for i, dx in gradients])))
 
 
 class _Adam:

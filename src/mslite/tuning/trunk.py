@@ -1,6 +1,6 @@
-"""Finds the network inside a graph: after the image is prepared, and before anything is decided."""
+"""Finds the network inside a graph: what comes after its image is prepared."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,12 +8,9 @@ from mslite._dtypes import DType
 from mslite.ir import operators as ops
 from mslite.ir.graph import Graph, Port, Value
 from mslite.ir.types import Array
-from mslite.tuning.program import Feed, Program, giving, in_order
-
-_DECIDING = (
-    *(ops.Softmax, ops.Sigmoid, ops.ArgMax, ops.ArgSort, ops.Cast),
-    *(ops.Gather, ops.Slice, ops.Reshape, ops.Transpose),
-)
+from mslite.lossy.answers import answers
+from mslite.lossy.examples import Examples
+from mslite.lossy.running import Program
 
 
 class Entry(NamedTuple):
@@ -21,24 +18,6 @@ class Entry(NamedTuple):
 
     value: Value
     height_axis: int
-
-
-def answers(graph: Graph) -> list[Value]:
-    """The floats that the outputs are read from: the logits, where there are probabilities."""
-    layers = (node for node in graph.nodes if isinstance(node.op, ops.Linear) or node.subgraphs)
-    computed = {y for node in layers for y in node.outputs}
-    for node in graph.nodes:
-        if not (isinstance(node.op, ops.Shape) or computed.isdisjoint(node.inputs)):
-            computed.update(node.outputs)
-
-    def behind(y: Value) -> Iterable[Value]:
-        if y not in computed or not y.producer:
-            return []
-        if isinstance(y.producer.op, _DECIDING) or not y.dtype.is_float:
-            return [found for x in y.producer.operands[:1] for found in behind(x)]
-        return [y]
-
-    return list(dict.fromkeys(y for port in graph.outputs for y in behind(port.value)))
 
 
 def image_entry(graph: Graph) -> Entry | None:
@@ -58,6 +37,17 @@ def image_entry(graph: Graph) -> Entry | None:
     return None if any(port.value in rest for port in graph.inputs) else Entry(image, 1)
 
 
+def giving(graph: Graph, values: Sequence[Value]) -> Graph:
+    """The graph with these values as its outputs, and only the nodes that they need."""
+    needed, nodes = set(values), []
+    for node in reversed(graph.nodes):
+        if not needed.isdisjoint(node.outputs):
+            nodes.append(node)
+            needed.update(node.operands)
+    inputs = [replace(port, state="") for port in graph.inputs]
+    return Graph(inputs, nodes[::-1], [Port(str(i), y) for i, y in enumerate(values)], graph.name)
+
+
 def starting_at(graph: Graph, value: Value) -> Graph:
     """The graph with `value` as its one input."""
     nodes = [node for node in graph.nodes if value not in node.outputs]
@@ -65,16 +55,13 @@ def starting_at(graph: Graph, value: Value) -> Graph:
     return giving(cut, [port.value for port in graph.outputs])
 
 
-class Prepared(Sequence[list[Array]]):
+class Prepared:
     """Samples as the inputs of a graph, or as its image where it has an `entry`."""
 
-    def __init__(self, graph: Graph, feeds: Sequence[Feed], entry: Entry | None) -> None:
-        self._graph, self._feeds = graph, feeds
-        self._front = entry and entry.value.producer and Program(giving(graph, [entry.value]))
+    def __init__(self, graph: Graph, examples: Examples, entry: Entry | None) -> None:
+        self._examples = examples
+        self._front = entry and entry.value.producer and Program(graph, [entry.value])
 
-    def __len__(self) -> int:
-        return len(self._feeds)
-
-    def __getitem__(self, index: int) -> list[Array]:  # type: ignore[override]
-        arrays = in_order(self._graph, self._feeds[index])
+    def __getitem__(self, index: int) -> list[Array]:
+        arrays = self._examples[index].inputs
         return self._front(arrays) if self._front else arrays

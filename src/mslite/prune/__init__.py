@@ -1,0 +1,1 @@
+"""Structured pruning: removes whole channels, heads and feed-forward units, and recovers."""
