@@ -67,7 +67,7 @@ def main(model, images, work):
         facts = check(converted, record(pipeline_of(model), folder)).to_dict()
         print(
             f"{title}: {facts['samples'] - facts['changed']} of {facts['samples']} top classes are "
-            f"the pipeline's, the largest error is {facts['max_error']:.1e}, passed: {facts['passed']}"
+            f"the pipeline's, largest error {facts['max_error']:.1e}, passed: {facts['passed']}"
         )
 
 
