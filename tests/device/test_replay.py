@@ -15,7 +15,7 @@ import mslite
 from mslite.converter.pipeline import with_attachment
 from mslite.replay import check, record
 from mslite.replay.tags import TAGS, encode_tolerances
-from mslite.samples.sample import FIRST
+from mslite.samples.sample import FIRST, Sound
 
 V1 = Path(__file__).with_name("formats") / "v1.replay"
 HALF = "(float16[n, 4] x) => (float16[n, 4] y) { y = Neg(x) }"
@@ -65,6 +65,13 @@ def lossy():
     return with_attachment(dense(), "tolerances", encode_tolerances(["w8"]))
 
 
+def sounds(rate, is_prepared):
+    model = dense("(float[1, n] x) => (float[1, n] y) { y = Neg(x) }")
+    model = with_attachment(model, "processing", b'{"audio": {"input": "x", "rate": 8000}}')
+    samples = unanswered(Sound(normal(100, seed=seed), rate) for seed in range(4))
+    return changed(model, samples, lambda x: x if is_prepared else replace(x, prepared={}), None)
+
+
 def same(case):
     return case
 
@@ -88,6 +95,8 @@ TABLE = {
         for source in ("bgr", "rgba", "bgra", "nv21")
     },
     "images for arrays": ("bad input", "--preprocess", lambda: (dense(), pictures())),
+    "sounds": ("ok", "", lambda: sounds(8000, is_prepared=False)),
+    "resampled sounds": ("ok", "", lambda: sounds(16000, is_prepared=True)),
     "no answers": ("ok", "", lambda: (dense(), rows())),
     "doubles": ("ok", "", lambda: own(dense(), rows(dtype=np.float64))),
     "halves in": ("ok", "", lambda: own(dense(), rows(dtype=np.float16))),
@@ -283,6 +292,11 @@ def test_a_bad_set_is_explained(device, tmp_path, damage, status, message):
 def test_a_missing_set_is_explained(device, tmp_path):
     assert "cannot read" in device("file", dense(), tmp_path / "missing").message
     assert device("embedded", dense()).status == "no check"
+
+
+def test_a_sound_at_another_rate_is_explained(device):
+    verdict = device("file", *sounds(16000, is_prepared=False))
+    assert (verdict.status, "another rate" in verdict.message) == ("unsupported", True)
 
 
 def text_model(folder):
