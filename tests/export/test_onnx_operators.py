@@ -190,7 +190,8 @@ def test_every_operator_has_a_case():
     graphs += [backward(trace(*pair), pair[1])[0] for pair in WINDOWS.values()]
     graphs += [second_derivative("max pool")[0]]
     reached = {type(node.op) for graph in graphs for node in graph.all_nodes()}
-    assert set(OPERATORS.values()) - reached == {ops.ResizeImage}  # ONNX has none that is exact.
+    baked = {ops.ResizeImage, ops.Spectrogram}  # Only a conversion adds these.
+    assert set(OPERATORS.values()) - reached == baked
 
 
 @pytest.mark.parametrize(("is_normal", "moments"), [(False, (0.5, 12**-0.5)), (True, (0, 1))])

@@ -84,6 +84,7 @@ def test_only_these_operators_run_one_example_at_a_time():
         *("Shape", "Random", "If", "Loop"),  # The walk has their rules.
         *("Iota", "NonZero", "Suppress", "IntegerConv", "IntegerMatMul", "Requantize"),
         "ResizeImage",
+        "Spectrogram",
     }
 
 

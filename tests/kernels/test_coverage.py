@@ -15,6 +15,7 @@ X = normal(2, 3, 5)
 BYTES = (X * 30).astype(np.int8)
 SUM = ops.Reduce(kind=ops.Reduction.SUM, start=1, stop=2)
 RESIZE = ops.ResizeImage(filter=ops.Filter.BOX, antialias=True, source=0, color=0)
+SPECTROGRAM = ops.Spectrogram(size=4, hop=2)
 
 
 def absolute(dtype):
@@ -58,6 +59,7 @@ CASES = {
     "requantize": (ops.Requantize(low=-9, high=9), *map(np.int32, (7, 3, 2)), np.int8(1)),
     "reshape": (ops.Reshape(), X, ints(-1)),
     "resize_image": (RESIZE, BYTES[..., :3].astype(np.uint8), *[ints(2, 4)] * 3, np.ones(3, "u1")),
+    "spectrogram": (SPECTROGRAM, normal(9), normal(4), normal(2, 2), ints(0, 1)),
     "scatter": (ops.Scatter(), X, ints(1), X[:1]),
     "shape": (ops.Shape(), X),
     "slice_copy": (ops.Slice(axes=(2,)), X, ints(1), ints(5), ints(2)),

@@ -96,3 +96,14 @@ def test_what_is_no_image_is_refused(machine):
     machine.check_fault(Fault.MISMATCH, resize(source=Pixels.NV21), noise(6, 3), *whole(2, 2))
     machine.check_fault(Fault.EMPTY, resize(), noise(0, 4, 3), *whole(2, 2))
     machine.check_fault(Fault.INVALID, resize(), noise(4, 4, 3), *whole(0, 2))
+
+
+@pytest.mark.parametrize("source", [x for x in Pixels if x != Pixels.GRAY])
+@pytest.mark.parametrize("color", [Pixels.RGB, Pixels.BGR, Pixels.GRAY])
+def test_every_format_in_both_orders_of_passes_and_unscaled(machine, source, color):
+    op = resize(Filter.BICUBIC, source=source, color=color)
+    fill = FILL[: 1 if color == Pixels.GRAY else 3]
+    for width, new in (70, (30, 19)), (38, (5, 35)), (38, (40, 38)), (2, (50, 21)):
+        is_frame = source >= Pixels.NV21
+        image = noise(60, width) if is_frame else noise(40, width, len(source.name))
+        machine.check("resize_image", op, image, ints(*new), ints(-1, 5), ints(*new), fill)

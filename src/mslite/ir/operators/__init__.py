@@ -20,4 +20,5 @@ from mslite.ir.operators.random import *
 from mslite.ir.operators.reduction import *
 from mslite.ir.operators.scatter import *
 from mslite.ir.operators.sorting import *
+from mslite.ir.operators.spectra import *
 from mslite.ir.operators.window import *

@@ -37,7 +37,7 @@ def plan(node: Node) -> int:
 
 
 @inline
-def _smallest_factor(n: int) -> int:
+def smallest_factor(n: int) -> int:
     factor = 2
     while factor * factor <= n:
         if n % factor == 0:
@@ -84,7 +84,7 @@ def run(node: Node, task: int, scratch: Bytes) -> None:
             widen(x.data + start + i * inner * pair_bytes, x.dtype, 2, Ints(source + 2 * i))
         rest = length
         while rest > 1:
-            factor = _smallest_factor(rest)
+            factor = smallest_factor(rest)
             _merge(source, target, roots, length // rest, factor, rest // factor)
             source, target, rest = target, source, rest // factor
         for i in range(length):
