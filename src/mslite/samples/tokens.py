@@ -1,5 +1,6 @@
 """Text to a model's inputs, by the tokenizer.json that travels in its file."""
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,8 +9,8 @@ from numpy.typing import NDArray
 
 from mslite.errors import Error, quoted
 
-# What most encoders have positions for. It applies if nothing else limits the length.
-_DEFAULT_MAX_LENGTH = 512
+# Most encoders have positions for this length. It applies if nothing else sets a limit.
+_TRUNCATION = {"max_length": 512, "direction": "Right", "strategy": "LongestFirst", "stride": 0}
 # The first word that an input's name holds says which field of an encoding it takes.
 _FIELDS = {
     "mask": "attention_mask",
@@ -34,10 +35,6 @@ class TextEncoder:
             from tokenizers import Tokenizer
         except ImportError:
             raise Error("text needs the tokenizers package", 'pip install ".[text]"') from None
-        try:
-            self._tokenizer = Tokenizer.from_str(tokenizer.decode())
-        except Exception as error:  # It raises nothing more specific.
-            raise Error(f"{where} is no tokenizer.json: {error}") from None
         self._inputs = inputs
         self._fields = {
             name: next((x for word, x in _FIELDS.items() if word in name.lower()), None)
@@ -51,13 +48,12 @@ class TextEncoder:
                 "it fills ids, masks, token types and positions; bind a cache with --state",
             )
         fixed = next((s[-1] for _, s in inputs.values() if isinstance(s[-1], int)), None)
-        own = (self._tokenizer.truncation or {}).get("max_length", _DEFAULT_MAX_LENGTH)
-        self._tokenizer.enable_truncation(min(filter(None, (fixed, max_length)), default=own))
-        padding = self._tokenizer.padding or {"pad_id": self._padding_id()}
-        if fixed:
-            self._tokenizer.enable_padding(**padding | {"length": fixed})
-        elif max_length:
-            self._tokenizer.no_padding()
+        try:
+            limited = _with_lengths(json.loads(tokenizer), fixed, max_length)
+            loaded: Any = Tokenizer.from_str(json.dumps(limited))
+            self._tokenizer = loaded.compile() if hasattr(loaded, "compile") else loaded
+        except Exception as error:  # It raises nothing more specific.
+            raise Error(f"{where} is no tokenizer.json: {error}") from None
 
     def __call__(self, text: str) -> dict[str, NDArray[Any]]:
         # A command's arguments can hold bytes that are no characters.
@@ -65,10 +61,29 @@ class TextEncoder:
         arrays = {}
         for name, (dtype, shape) in self._inputs.items():
             field = str(self._fields[name])
-            row = range(len(encoding)) if field == "positions" else getattr(encoding, field)
+            row = range(len(encoding.ids)) if field == "positions" else getattr(encoding, field)
             arrays[name] = np.array(row, dtype, ndmin=len(shape))
         return arrays
 
-    def _padding_id(self) -> int:
-        known = map(self._tokenizer.token_to_id, _PADDING_TOKENS)
-        return next((number for number in known if number is not None), 0)
+
+def _with_lengths(stored: Any, fixed: int | None, max_length: int | None) -> Any:
+    """The file's format is the same for every release of the package, while its methods are not."""
+    truncation = _TRUNCATION | (stored.get("truncation") or {})
+    truncation["max_length"] = min(
+        filter(None, (fixed, max_length)), default=truncation["max_length"]
+    )
+    padding = None if max_length and not fixed else stored.get("padding")
+    if fixed:
+        padding = (padding or _usual_padding(stored)) | {
+            "strategy": {"Fixed": fixed},
+            "pad_to_multiple_of": None,
+        }
+    return stored | {"truncation": truncation, "padding": padding}
+
+
+def _usual_padding(stored: Any) -> dict[str, Any]:
+    vocabulary = stored["model"]["vocab"]
+    ids = {x["content"]: x["id"] for x in stored.get("added_tokens") or ()}
+    ids = (vocabulary if isinstance(vocabulary, dict) else {}) | ids
+    token = next((x for x in _PADDING_TOKENS if x in ids), _PADDING_TOKENS[0])
+    return {"direction": "Right", "pad_id": ids.get(token, 0), "pad_type_id": 0, "pad_token": token}
