@@ -12,7 +12,7 @@ from mslite.cli.output import print_json, print_table, say, shape_text
 from mslite.lite import Interpreter
 from mslite.lite._arrays import save_outputs, split_argument
 from mslite.samples.arguments import are_many, read_arguments, run_each
-from mslite.samples.decisions import ranked
+from mslite.samples.decisions import detections, ranked
 from mslite.samples.runner import Runner
 from mslite.samples.sample import Arrays, class_name
 
@@ -55,7 +55,12 @@ def run(
     if as_json:
         print_json(_facts(runner, results, with_values=output is None) | {"output": output})
         return
-    if answers := _answers(runner, results):
+    if found := _detected(runner, results):
+        boxes = ([x["label"], f"{x['score']:.4g}", *(f"{n:.5g}" for n in x["box"])] for x in found)
+        print_table(["Label", "Score>", "Left>", "Top>", "Right>", "Bottom>"], boxes)
+    elif found is not None:
+        say("Nothing is detected.")
+    elif answers := _answers(runner, results):
         print_table(["Label", "Score>"], ((x["label"], f"{x['score'] or 0:.4g}") for x in answers))
     elif answers is not None:
         say("No class reaches its threshold.")
@@ -71,6 +76,9 @@ def _run_each(runner: Runner, inputs: tuple[str, ...], output: str | None, as_js
     for name, results in run_each(runner, inputs, output):
         if as_json:
             described.append({"name": name} | _facts(runner, results, with_values=output is None))
+        elif (found := _detected(runner, results)) is not None:
+            listed = ", ".join(f"{x['label']} {x['score']:.4g}" for x in found)
+            say(f"{name}: {listed or 'none'}")
         elif (answers := _answers(runner, results)) is not None:
             best = (f"{x['label']} {x['score'] or 0:.4g}" for x in answers[:1])
             say(f"{name}: {next(best, 'none')}")
@@ -97,9 +105,16 @@ def _answers(runner: Runner, results: Arrays) -> list[dict[str, Any]] | None:
     ]
 
 
+def _detected(runner: Runner, results: Arrays) -> list[dict[str, Any]] | None:
+    found = detections({name: np.nan_to_num(y) for name, y in results.items()}, runner.roles)
+    return found and [{"label": class_name(x["class"], runner.labels)} | x for x in found]
+
+
 def _facts(runner: Runner, results: Arrays, with_values: bool) -> dict[str, Any]:
-    answers = _answers(runner, results)
     outputs = [_describe(name, y, with_values) for name, y in results.items()]
+    if (found := _detected(runner, results)) is not None:
+        return {"outputs": outputs, "detections": found}
+    answers = _answers(runner, results)
     return {"outputs": outputs} | ({} if answers is None else {"top": answers})
 
 

@@ -59,6 +59,9 @@ def convert_source(source: Source, options: Options | None = None) -> Conversion
     if not options.verify:
         return Conversion(model, originals, Verdict(skipped="it was turned off"))
     verdicts = [verify(original, model) for original in originals]
+    if options.processing.boxes:  # Made-up inputs may give no boxes, which checks no network.
+        raw = replace(options, processing=replace(options.processing, boxes=None), labels=())
+        verdicts.append(convert_source(source, raw).verdict)
     # The least assuring verdict stands for the file.
     return Conversion(model, originals, max(verdicts, key=lambda x: (bool(x.skipped), x.error)))
 

@@ -93,6 +93,8 @@ class Port:
     axis_names: tuple[str, ...] = ()
     state: str = ""
     role: Role = Role.BY_TYPE
+    grid: tuple[float, int] | None = None
+    """The scale and the zero point that the source states for it. No file stores them."""
 
 
 @dataclass(eq=False, repr=False)

@@ -11,6 +11,7 @@ from mslite.samples.sample import Arrays
 
 Roles = Mapping[str, Role]
 _TOP = "top_classes", "top_scores"
+_COLUMNS = {"classes": "class", "scores": "score", "boxes": "box", "points": "points"}
 
 
 def is_discrete(y: NDArray[Any]) -> bool:
@@ -47,6 +48,15 @@ def decision(outputs: Arrays, roles: Roles) -> int | None:
             return int(outputs[name].item())
     scores = scores_name(outputs, roles)
     return None if scores is None else int(score_rows(outputs[scores])[0].argmax())
+
+
+def detections(outputs: Arrays, roles: Roles) -> list[dict[str, Any]] | None:
+    """The class, score, box and any points of each detection, if the model is a detector."""
+    names = named(outputs, roles, Role.DETECTIONS)
+    if not {"boxes", "scores", "classes"} <= set(names):
+        return None
+    columns = {key: outputs[name].tolist() for name, key in _COLUMNS.items() if name in names}
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def ranked(outputs: Arrays, roles: Roles, count: int) -> list[tuple[int, float]] | None:

@@ -1,5 +1,6 @@
 """From a network's class scores to a decision."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,6 +9,7 @@ import numpy as np
 from mslite._dtypes import DType
 from mslite._text import choose
 from mslite.converter.lowering.indexing import top_k
+from mslite.converter.processing.ports import as_real
 from mslite.converter.processing.settings import Scores
 from mslite.errors import Error
 from mslite.ir import operators as ops
@@ -21,19 +23,27 @@ _ANY_OTHER = "*"
 def decide(build: Builder, port: Port, settings: Scores, labels: Sequence[str]) -> list[Port]:
     """The scores under their old name, then `top_scores` and `top_classes` if asked for."""
     build.source = "(scores)"
-    x, last = Term(build, port.value), port.value.rank - 1
+    x, last = as_real(build, port), port.value.rank - 1
     total = x.shape[-1] if x.rank else None
     if not isinstance(total, int) or total <= settings.label_offset:
         raise Error(f"output '{port.name}', {port.value.type}, has no such scores on its last axis")
     if settings.softmax and settings.sigmoid:
         raise Error("[scores] can have softmax or sigmoid, but not both")
+    if settings.softmax and total == 1:
+        raise Error(f"output '{port.name}' has one score, whose softmax is 1", "use sigmoid")
     if settings.softmax or settings.sigmoid:
         if not x.dtype.is_float:
             raise Error(f"output '{port.name}' is {x.dtype}, and softmax and sigmoid need floats")
+        if x.value.producer and isinstance(x.value.producer.op, ops.Softmax | ops.Sigmoid):
+            warnings.warn(
+                f"output '{port.name}' holds probabilities already, so [scores] needs no "
+                f"{'softmax' if settings.softmax else 'sigmoid'}",
+                stacklevel=2,
+            )
         x = x.apply(ops.Softmax() if settings.softmax else ops.Sigmoid())
     if settings.label_offset:
         x = x.slice(last, settings.label_offset, total)
-    ports, count = [replace(port, value=x.value)], total - settings.label_offset
+    ports, count = [replace(port, value=x.value, grid=None)], total - settings.label_offset
     if settings.top_k is None and settings.threshold is None:
         return ports
     kept = build.sizes([min(settings.top_k or 1, count)])
@@ -47,7 +57,9 @@ def decide(build: Builder, port: Port, settings: Scores, labels: Sequence[str]) 
     return [*ports, Port("top_scores", scores.value, port.axis_names[:last]), ranking]
 
 
-def thresholds(given: float | dict[str, float], labels: Sequence[str], count: int) -> list[float]:
+def thresholds(
+    given: float | dict[str, float], labels: Sequence[str], count: int, unlisted: float = -np.inf
+) -> list[float]:
     """One for each class. A table goes by label, or by number where there are no labels."""
     if not isinstance(given, dict):
         return [given] * count
@@ -56,7 +68,7 @@ def thresholds(given: float | dict[str, float], labels: Sequence[str], count: in
         key if key == _ANY_OTHER else choose(key, names, "label in the thresholds"): least
         for key, least in given.items()
     }
-    return [table.get(name, table.get(_ANY_OTHER, -np.inf)) for name in names]
+    return [table.get(name, table.get(_ANY_OTHER, unlisted)) for name in names]
 
 
 def check_label_count(outputs: Sequence[Port], labels: Sequence[str]) -> None:

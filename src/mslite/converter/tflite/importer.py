@@ -1,6 +1,8 @@
 """A TFLite model to one graph for each signature, with nothing optimized."""
 
 import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from mslite.converter.tflite.model import Signature, TfliteModel, read_model
 from mslite.converter.tflite.node import IMPORTERS
 from mslite.converter.tflite.schema import IDENTIFIER
 from mslite.converter.tflite.scope import Scope
+from mslite.converter.tflite.tensors import Tensor
 from mslite.converter.tflite.variables import Variables
 from mslite.errors import Error
 from mslite.ir.builder import Builder
@@ -64,4 +67,12 @@ def _import_signature(
     for name, tensor in signature.outputs.items():
         build.source = name
         outputs.append(Port(name, build.cast(scope.stored(tensor), tensor.dtype)))
-    return build.finish(outputs + variables.updates(), signature.name), variables
+    graph = build.finish(
+        _with_grids(outputs, signature.outputs) + variables.updates(), signature.name
+    )
+    return replace(graph, inputs=_with_grids(graph.inputs, signature.inputs)), variables
+
+
+def _with_grids(ports: Sequence[Port], tensors: Mapping[str, Tensor]) -> list[Port]:
+    grids = {name: (x.grid.scale, x.grid.zero) for name, x in tensors.items() if x.grid}
+    return [replace(port, grid=grids.get(port.name)) for port in ports]
