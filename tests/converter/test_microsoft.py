@@ -81,7 +81,7 @@ def test_block_quantized_product(bits, has_zeros):
     zeros = Constant(integers(256, 7, -(-3 * bits // 8), dtype=np.uint8)) if has_zeros else None
     operands = [normal(2, 5, 40), packed, weight(7, 3), zeros, None, weight(7)]
     graph = check("MatMulNBits", operands, K=40, N=7, bits=bits, block_size=16)
-    assert summary(graph) == "MatMul+bias"
+    assert summary(graph) == "Widen MatMul+bias"
 
 
 @pytest.mark.parametrize("bits", [4, 8])

@@ -12,6 +12,7 @@ from support.operator_cases import CASES
 import mslite
 from mslite._dtypes import DType
 from mslite.converter.sources import import_model
+from mslite.converter.sparse import without_zeros
 from mslite.export.onnx import to_onnx
 from mslite.ir import operators as ops
 from mslite.ir.evaluate import evaluate
@@ -19,6 +20,7 @@ from mslite.ir.graph import Port
 from mslite.ir.operator import OPERATORS
 from mslite.ir.terms import Term
 from mslite.ir.transforms.inlining import Subgraph, close_together
+from mslite.quant.weights.grids import grid_for
 
 rng = np.random.default_rng(0)
 DIFFERENTIABLE = {
@@ -92,7 +94,11 @@ case(
     np.int32([1, 33, 0]),
     np.int8(3),
 )
+NARROW = grid_for(normal(3, 40), 4).store(normal(3, 40))
+SPARSE = without_zeros((3, 40), normal(3, 40).clip(0))
 case("quantize", ops.Quantize(low=-7, high=7), normal(4, 3), np.float32([0.1, 0.2, 1]), np.int8(1))
+case("widen", lambda x: x + Term(x.build, NARROW.emit(x.build)), normal(3, 40))
+case("densify", lambda x: x + Term(x.build, SPARSE.emit(x.build)), normal(3, 40))
 case("round rows", ops.RoundRows(), normal(4, 9))
 
 WINDOWS = {}

@@ -4,7 +4,8 @@ import numpy as np
 from support.models import normal
 
 from mslite.ir.operator import OPERATORS
-from mslite.ir.operators import Activation
+from mslite.ir.operators import Activation, Densify, Widen, pack_fields
+from mslite.ir.transforms.compressed import Stored
 
 # Around vectors of 4, 8 and 16 lanes, and panels of 8, 16 and 64 columns.
 WIDTHS = [1, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 33, 48, 63, 64, 65]
@@ -25,6 +26,27 @@ def endings(shape):
 
 def weights(*shape, depth):
     return normal(*shape, seed=1) / np.float32(max(depth, 1) ** 0.5)
+
+
+def narrow(*shape, bits, group=0, factors=(np.float16, np.float16)):
+    """Weights for sums of about 1, with scales and zeros of the types in `factors`."""
+    op, random = Widen(shape=shape, bits=bits, group=group), np.random.default_rng(shape)
+    size = 2 if bits == 16 else 1 << bits - 1
+    fields = random.uniform(-size, size, (shape[0], op.depth))
+    fields = fields.astype(np.float16) if bits == 16 else np.floor(fields).astype(np.int8)
+    scales, zeros = random.uniform(-1, 1, (2, shape[0], op.groups))
+    pairs = zip([scales / size / op.depth**0.5, zeros * size / 2], factors, strict=True)
+    return Stored(op, (pack_fields(fields, bits), *(to and x.astype(to) for x, to in pairs)))
+
+
+def sparse(*shape, kept, dtype=np.float32):
+    op, random = Densify(shape=shape), np.random.default_rng(shape)
+    mask = random.random((shape[0], op.depth)) < kept
+    values = random.standard_normal(mask.sum()) / max(op.depth * kept, 1) ** 0.5
+    if dtype != np.int8:
+        return Stored(op, (pack_fields(mask, 1), values.astype(dtype)))
+    scales = random.uniform(0.5, 1, (shape[0], 1)).astype(np.float32) / 500
+    return Stored(op, (pack_fields(mask, 1), noise(np.int8, values.size), scales))
 
 
 def ints(*values):

@@ -17,6 +17,7 @@ from mslite.ir.evaluate import apply_reference
 from mslite.ir.file.write import write_model
 from mslite.ir.graph import Port
 from mslite.ir.operator import Operator
+from mslite.ir.transforms.compressed import Stored
 from mslite.ir.types import TensorType
 from mslite.lite.kernels.abi import FAULT_TEXTS
 
@@ -83,7 +84,7 @@ class Machine:
     def run(self, op, *operands, dynamic=False):
         """With `dynamic`, float inputs declare no sizes, so only the kernel can refuse them."""
         graph = _one_node(op, operands, dynamic)
-        inputs = [np.asarray(x) for x in operands if not isinstance(x, Constant | None)]
+        inputs = [np.asarray(x) for x in operands if not isinstance(x, Constant | Stored | None)]
         request = _blob(write_model([graph], {}).tobytes()) + _numbers(len(inputs))
         for x in inputs:
             request += _numbers(DType.of(x.dtype), x.ndim, *x.shape) + _blob(x.tobytes())
@@ -129,6 +130,8 @@ class Machine:
 
 def reference(op, *operands):
     def widened(operand):
+        if isinstance(operand, Stored):
+            return reference(operand.op, *operand.inputs).astype(np.float64)
         array = np.asarray(operand.data if isinstance(operand, Constant) else operand)
         return array.astype(np.float64) if array.dtype.kind == "f" else array
 
@@ -141,6 +144,8 @@ def _one_node(op, operands, dynamic):
     build = Builder()
 
     def declare(index, operand):
+        if isinstance(operand, Stored):
+            return operand.emit(build)
         if operand is None or isinstance(operand, Constant):
             return operand and build.constant(operand.data)
         x = np.asarray(operand)

@@ -1,7 +1,7 @@
 """No kernel joins the runtime's table without a case."""
 
 import numpy as np
-from kernels.arrays import CLOSE, ints
+from kernels.arrays import CLOSE, ints, narrow, sparse
 from kernels.machine import Chain, Constant
 from kernels.windows import window
 from support.models import normal
@@ -22,6 +22,9 @@ def absolute(dtype):
     return ops.Elementwise.of([ops.Step(ops.Abs(), dtype, (0,))]), X.astype(dtype.numpy)
 
 
+FILTERS, MATRIX = narrow(3, 2, 5, bits=4), narrow(3, 5, bits=8)
+DENSE = ops.MatMul(transpose_b=True)
+
 # A new kernel gets a line here, and its awkward shapes in its family's file.
 CASES = {
     "arg_max": (ops.ArgMax(axis=1), X),
@@ -30,6 +33,15 @@ CASES = {
     "average_pool": (ops.AveragePool(kernel=(2,), **window(1)), X),
     "average_pool_gradient": (ops.AveragePoolGradient(kernel=(2,), **window(1)), X, ints(2, 4, 5)),
     "bit_cast": (ops.BitCast(to=DType.UINT8), BYTES),
+    "conv_densified": (ops.Conv(**window(1)), X, sparse(3, 2, 5, kept=0.9)),
+    "conv_sparse": (ops.Conv(**window(1)), normal(1, 64, 90), sparse(90, 1, 90, kept=0.05)),
+    "conv_widening": (ops.Conv(**window(1)), X, FILTERS),
+    "densify": (sparse(3, 5, kept=0.5).op, *sparse(3, 5, kept=0.5).inputs),
+    "gather_widening": (ops.Gather(axis=0), MATRIX, ints(2, 0)),
+    "matmul_densified": (DENSE, X, sparse(3, 5, kept=0.9)),
+    "matmul_sparse": (DENSE, normal(64, 90), sparse(90, 90, kept=0.05)),
+    "matmul_widening": (DENSE, X, MATRIX),
+    "widen": (MATRIX.op, *MATRIX.inputs),
     "concat": (ops.Concat(axis=1), X, X),
     "conv_depthwise": (ops.Conv(groups=5, **window(1)), X, Constant(normal(5, 2, 1))),
     "conv_indirect": (ops.Conv(**window(1)), X, Constant(normal(3, 2, 5))),

@@ -15,6 +15,7 @@ from support.tflite import (
     tflite_model,
 )
 
+import mslite
 from mslite.converter.pipeline import optimize
 from mslite.converter.tflite import import_tflite
 
@@ -120,12 +121,32 @@ def test_a_hybrid_layer_rounds_its_input_as_litert_does(name, shape, table):
 def multiplied_by(name, weight):
     graph = Subgraph()
     dense = graph(name, weight, out=Tensor(shape=weight.shape))
-    graph("FULLY_CONNECTED", given(normal(2, 6)), dense, None, table=options("FullyConnected"))
+    graph(
+        "FULLY_CONNECTED",
+        given(normal(2, weight.shape[1])),
+        dense,
+        None,
+        table=options("FullyConnected"),
+    )
     return graph
 
 
 def test_float16_weights():
     assert_matches_litert(multiplied_by("DEQUANTIZE", fixed(normal(4, 6).astype(np.float16))))
+
+
+@pytest.mark.parametrize(
+    ("weight", "bits"),
+    [
+        (fixed(normal(64, 70).astype(np.float16) / 8), 16),
+        (fixed(steps("int8", 64, 70), (np.linspace(0.001, 0.002, 64), 0)), 8),
+        (fixed(steps("uint8", 64, 70), (0.002, 101)), 8),
+    ],
+)
+def test_large_weights_stay_narrow(weight, bits):
+    graph = multiplied_by("DEQUANTIZE", weight)
+    assert_matches_litert(graph)
+    assert len(bytes(mslite.convert(tflite_model(graph)))) < 64 * 70 * bits / 8 + 3500
 
 
 def test_int4_weights():

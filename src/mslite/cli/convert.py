@@ -39,6 +39,7 @@ def _parse_state(
 @click.option("--prune", type=float, metavar="FRACTION", help="Share of multiply-adds to remove.")
 @click.option("--keep-whole", metavar="GLOB", multiple=True, help="Layers not to prune.")
 @click.option("--quant", metavar="int8|dynamic|w8|w4|fp16|auto", help="How to quantize.")
+@click.option("--sparsity", type=float, metavar="FRACTION", help="The weights to set to zero.")
 @click.option("--calibration", metavar="SAMPLES", help="Typical inputs, to fit the result to.")
 @click.option("--validation", metavar="SAMPLES", help="Other inputs, to judge the result on.")
 @click.option("--max-drop", type=float, metavar="POINTS", help="Write nothing if more is lost.")

@@ -28,6 +28,7 @@ class Config:
     prune: Any = None
     keep_whole: Any = None
     quant: Any = None
+    sparsity: Any = None
     calibration: Any = field(default=None, metadata=_PATH)
     validation: Any = field(default=None, metadata=_PATH)
     max_drop: Any = None

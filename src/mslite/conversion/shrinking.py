@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
@@ -13,6 +14,7 @@ from mslite.errors import CheckError, Error
 from mslite.ir.file import attachments
 from mslite.ir.file.read import read_model
 from mslite.ir.graph import Graph
+from mslite.ir.transforms.compressed import expanded
 from mslite.ir.transforms.markers import drop_barriers
 from mslite.lite import Model
 from mslite.lossy.examples import Example, Examples, read_examples
@@ -24,6 +26,7 @@ from mslite.prune.step import Pruning, checked_fraction
 from mslite.quant.ranges import CALIBRATORS
 from mslite.quant.schemes import SCHEMES
 from mslite.quant.targets import target_name
+from mslite.quant.weights.sparsity import checked_sparsity, sparsify
 from mslite.replay.opening import runner_of
 from mslite.replay.tags import encode_tolerances
 
@@ -57,7 +60,8 @@ def lossy_steps(config: Config) -> dict[str, Step]:
     elif config.keep_whole is not None:
         raise Error("--keep-whole has no effect here", "add --prune")
 
-    # Then sparsity.
+    if config.sparsity is not None:
+        steps["sparsity"] = partial(sparsify, checked_sparsity(config.sparsity, config.quant))
 
     if config.quant is not None:
         scheme = choose(config.quant, SCHEMES, "quantization scheme")
@@ -68,7 +72,7 @@ def lossy_steps(config: Config) -> dict[str, Step]:
 
 def shrink(conversion: Conversion, steps: dict[str, Step], config: Config) -> Conversion:
     """`conversion` has the float model. Samples are for its first graph, which alone changes."""
-    graph = drop_barriers(simplified(conversion.originals[0]))
+    graph = drop_barriers(simplified(expanded(conversion.originals[0])))
     job = _job(graph, conversion.model, config)
     for step in steps.values():
         graph = step(graph if graph is job.original else simplified(graph), job)

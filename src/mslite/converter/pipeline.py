@@ -20,6 +20,7 @@ from mslite.converter.processing.settings import Processing
 from mslite.converter.pytorch import ExampleCall
 from mslite.converter.self_check.making import make_self_check
 from mslite.converter.sources import Source, import_model
+from mslite.converter.sparse import store_sparse
 from mslite.converter.state import bind_state
 from mslite.converter.verify import Verdict, verify
 from mslite.errors import Error
@@ -72,6 +73,7 @@ def finish(
     """The model that ships, from graphs that are ready to run. Every step that changes them ends
     here, because a self-check holds only for the graphs that it was made of.
     """
+    graphs = list(map(store_sparse, graphs))
     self_check = make_self_check(graphs, write_model(graphs, manifest))
     return Model._adopt(
         write_model(graphs, manifest, {**attached, attachments.SELF_CHECK: self_check})

@@ -1,12 +1,14 @@
-"""ONNX Runtime's block-quantized weights, which are expanded to floats at conversion."""
+"""ONNX Runtime's block-quantized weights, which stay compressed wherever `Widen` fits them."""
 
 import numpy as np
 
+from mslite._dtypes import DType
 from mslite.converter.onnx.microsoft import apply_plain, plus
 from mslite.converter.onnx.node import NodeError, OnnxNode, importer
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Value
+from mslite.ir.transforms.compressed import Stored
 from mslite.ir.types import Array
 
 
@@ -20,8 +22,11 @@ def matmul_n_bits(build: Builder, node: OnnxNode) -> Value:
     if not 0 <= depth <= levels.shape[1]:
         raise NodeError(f"the weights do not hold {depth} rows")
     groups = _stored(node, 4) if node.optional(4) else None
-    blocks = np.arange(depth) // node.attribute("block_size") if groups is None else groups[:depth]
-    weight = build.constant(_dequantize(node, levels[:, :depth], blocks).T, node[0].dtype)
+    if groups is None:
+        weight = _weights(build, node, levels[:, :depth], node[0].dtype)
+    else:
+        weight = build.constant(_dequantize(node, levels[:, :depth], groups[:depth]), node[0].dtype)
+    weight = build.transpose(weight, (1, 0))
     return plus(build, apply_plain(node, "MatMul", [node[0], weight]), node.optional(5))
 
 
@@ -33,8 +38,7 @@ def gather_block_quantized(build: Builder, node: OnnxNode) -> Value:
         raise NodeError("only a matrix whose rows are quantized is supported")
     rows = len(_stored(node, 0))
     levels, indices = _levels(node, 0, rows), node[1]
-    blocks = np.arange(levels.shape[1]) // node.attribute("block_size", 128)
-    table = build.constant(_dequantize(node, levels, blocks), node[2].dtype)
+    table = _weights(build, node, levels, node[2].dtype)
     nearest = build(ops.Min(), build(ops.Max(), indices, -rows), rows - 1)
     inside = build.reshape(build(ops.Equal(), indices, nearest), (*indices.shape, 1))
     return build(ops.Where(), inside, build(ops.Gather(axis=0), table, nearest), 0)
@@ -56,16 +60,37 @@ def _levels(node: OnnxNode, index: int, rows: int) -> Array:
     return np.reshape(fields, (rows, -1))
 
 
+def _weights(build: Builder, node: OnnxNode, levels: Array, dtype: DType) -> Value:
+    """`levels` are in blocks of equal size along each row."""
+    size, bits = node.attribute("block_size", 128), node.attribute("bits", 4)
+    if size < 1:
+        raise NodeError("the block size is not positive")
+    if size % ops.GROUP_MULTIPLE or dtype != DType.FLOAT32 or not levels.size:
+        return build.constant(_dequantize(node, levels, np.arange(levels.shape[1]) // size), dtype)
+    op, middle = ops.Widen(shape=levels.shape, bits=max(bits, 4), group=size), 1 << bits - 1
+    scales, zeros = _factors(node, len(levels), np.arange(op.groups))
+    words = ops.pack_fields((levels - np.uint8(middle)).view(np.int8), op.bits)
+    zeros = zeros - np.float32(middle)
+    factors = _narrowest(scales), _narrowest(zeros) if zeros.any() else None
+    return Stored(op, (words, *factors)).emit(build)
+
+
+def _narrowest(x: Array) -> Array:
+    with np.errstate(over="ignore"):
+        halves = np.ascontiguousarray(x, np.float16)
+    return halves if np.array_equal(halves, x) else np.ascontiguousarray(x, np.float32)
+
+
+def _factors(node: OnnxNode, rows: int, blocks: Array) -> tuple[Array, Array]:
+    """The scales and zero points of these blocks of each row."""
+    scales, given = _stored(node, 2).reshape(rows, -1)[:, blocks], node.optional(3)
+    if given is None:
+        return scales, np.asarray(1 << node.attribute("bits", 4) - 1, np.float32)
+    zeros = _stored(node, 3).reshape(rows, -1) if given.dtype.is_float else _levels(node, 3, rows)
+    return scales, zeros[:, blocks]
+
+
 def _dequantize(node: OnnxNode, levels: Array, blocks: Array) -> Array:
     """`blocks` says which scale and zero point belong to each column."""
-    rows, given = len(levels), node.optional(3)
-    if node.attribute("block_size", 128) < 1:
-        raise NodeError("the block size is not positive")
-    if given is None:
-        zeros = 2 ** (node.attribute("bits", 4) - 1)
-    elif given.dtype.is_float:
-        zeros = _stored(node, 3).reshape(rows, -1)[:, blocks]
-    else:
-        zeros = _levels(node, 3, rows)[:, blocks]
-    scales = _stored(node, 2).reshape(rows, -1)[:, blocks]
+    scales, zeros = _factors(node, len(levels), blocks)
     return np.asarray((levels.astype(np.float32) - zeros) * scales)

@@ -22,7 +22,7 @@ from mslite.ir.builder import Builder
 from mslite.ir.evaluate import apply_reference
 from mslite.ir.graph import Graph, Node, Value
 from mslite.ir.operator import OPERATORS, Operator
-from mslite.ir.operators import BYTE_DTYPES, Dequantize, Random
+from mslite.ir.operators import BYTE_DTYPES, Compressed, Dequantize, Random
 from mslite.ir.types import TensorType
 
 # Folding may not turn a small description, such as a fill, into a large constant.
@@ -225,7 +225,9 @@ class Rewriter(Builder):
 
 
 def _gives_weights(node: Node) -> bool:
-    """Integer layers need their weights as they are stored."""
+    """Integer layers need their weights as they are stored, and compressed ones stay small."""
+    if isinstance(node.op, Compressed):
+        return True
     q = node.operands[0] if isinstance(node.op, Dequantize) else None
     return q is not None and q.rank > 1 and q.dtype in BYTE_DTYPES
 

@@ -2,6 +2,7 @@
 
 from mslite._dtypes import DType
 from mslite.converter.lowering import indexing
+from mslite.converter.tflite.compressed import as_stored
 from mslite.converter.tflite.node import NodeError, TfliteNode, importer, normal_axis, with_axis
 from mslite.ir import dims
 from mslite.ir import operators as ops
@@ -23,7 +24,7 @@ def gather(build: Builder, node: TfliteNode) -> Value:
     if not 0 <= batch_axes <= min(axis, indices.rank):
         raise NodeError("the batch axes do not come before the axis")
     if batch_axes == 0:
-        return build(ops.Gather(axis=axis), x, indices)
+        return build(ops.Gather(axis=axis), x if axis else as_stored(node, x), indices)
     shape = (*x.shape[:axis], *indices.shape[batch_axes:], *x.shape[axis + 1 :])
     batch, count = dims.product(x.shape[:batch_axes]), dims.product(indices.shape[batch_axes:])
     outer, inner = dims.product(x.shape[batch_axes:axis]), dims.product(x.shape[axis + 1 :])
@@ -37,7 +38,7 @@ def embedding_lookup(build: Builder, node: TfliteNode) -> Value:
     ids, tensor = _indices(build, node, 0), node.tensor(1)
     is_real = node.outputs[0].dtype.is_float
     if is_real and not tensor.grid:
-        return build(ops.Gather(axis=0), node[1], ids)
+        return build(ops.Gather(axis=0), as_stored(node, node[1]), ids)
     rows = build(ops.Gather(axis=0), node.stored(1), ids)  # The table stays small.
     return tensor.grid.dequantize(build, rows) if is_real and tensor.grid else rows
 

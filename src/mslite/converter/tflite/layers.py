@@ -6,6 +6,7 @@ import numpy as np
 
 from mslite._dtypes import DType
 from mslite.converter.lowering import quantized
+from mslite.converter.tflite.compressed import as_stored
 from mslite.converter.tflite.node import NodeError, TfliteNode, importer
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
@@ -64,6 +65,7 @@ def _integer_product(
 
 def _float_product(build: Builder, node: TfliteNode, op: ops.Linear, x: Value, w: Value) -> Value:
     bias = node.optional(2)
+    w = as_stored(node, w)
     y = build(op, x, w, bias and build.reshape(bias, (bias.type.size,)))
     return node.activate(Term(build, y)).value if "activation" in node.options else y
 
@@ -114,6 +116,7 @@ def batch_matmul(build: Builder, node: TfliteNode) -> Value:
         a = build.transpose(a, [*range(a.rank - 2), a.rank - 1, a.rank - 2])
     if is_integer:
         return _integer_product(build, node, ops.IntegerMatMul(transpose_b=transpose_b), a, b)
+    b = as_stored(node, b) if transpose_b and b.rank == 2 else b
     return build(ops.MatMul(transpose_b=transpose_b), as_hybrid_sees(node, a, a.rank - 1), b)
 
 

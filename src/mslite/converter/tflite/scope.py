@@ -28,6 +28,8 @@ class Scope:
             raise Error(f"the model nests subgraphs more than {MAX_NESTING} deep")
         self.model, self.build, self.depth, self._variables = model, build, depth, variables
         self.values: dict[Tensor, Value] = {}
+        self.origins: dict[Value, Tensor] = {}
+        """The tensor that each constant was read from."""
 
     @property
     def variables(self) -> Variables:
@@ -51,6 +53,7 @@ class Scope:
             if not tensor.is_constant:
                 raise Error(f"the tensor '{tensor.name}' is used before any operator computes it")
             self.values[tensor] = Weight.of(tensor.name, tensor.stored)
+            self.origins[self.values[tensor]] = tensor
         return self.values[tensor]
 
     def real(self, tensor: Tensor) -> Value:
@@ -58,7 +61,10 @@ class Scope:
         if not tensor.is_quantized:
             return value
         if value.data is not None:
-            return Weight.of(tensor.name, tensor.dequantize(value.data))
+            real = Weight.of(tensor.name, tensor.dequantize(value.data))
+            if tensor.is_constant:
+                self.origins[real] = tensor
+            return real
         if tensor.grid is None:
             raise NodeError(f"the quantization of '{tensor.name}' is supported only for constants")
         return tensor.grid.dequantize(self.build, value)

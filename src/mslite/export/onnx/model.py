@@ -22,6 +22,7 @@ from mslite.export.onnx.nodes import write_node
 from mslite.export.onnx.writer import Names, Writer, element_type
 from mslite.ir import operators as ops
 from mslite.ir.graph import Graph, Node, Port, Value, Weight
+from mslite.ir.transforms.compressed import expanded
 from mslite.ir.transforms.markers import drop_barriers, lower_markers
 from mslite.ir.transforms.weights import weights_as_inputs
 from mslite.ir.types import Array
@@ -101,7 +102,7 @@ def to_onnx(graph: Graph) -> OnnxModel:
     graph, weights = weights_as_inputs(
         drop_barriers(lower_markers(graph)), lambda x: isinstance(x, Weight)
     )
-    graph = _LAYOUT(_SIMPLIFY(lower(graph)))
+    graph = _LAYOUT(_SIMPLIFY(lower(expanded(graph))))
     write = Writer(Names(port.name for port in (*inputs, *outputs)))
     stored = [write.names.weight(x.name, np.asarray(x.data)) for x in weights]
     results = _write_graph(write, graph, [*(port.name for port in inputs), *stored])

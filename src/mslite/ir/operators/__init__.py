@@ -2,6 +2,7 @@
 
 from mslite.ir.operators.attention import *
 from mslite.ir.operators.bits import *
+from mslite.ir.operators.compressed import *
 from mslite.ir.operators.control import *
 from mslite.ir.operators.convolution import *
 from mslite.ir.operators.cumulative import *

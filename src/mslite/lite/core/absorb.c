@@ -1,23 +1,56 @@
-/* Merges a step into its only reader, where one kernel does the work of both. */
+/* Merges a step into its reader, where one kernel does the work of both.
+ *
+ * The step's first input takes the place of its result, and its others follow the reader's. A step
+ * that reads only constants, as compressed weights do, is merged into each of its readers. */
 #include <string.h>
 
 #include "message.h"
 #include "model.h"
 
 static bool try_kernel(msl_heap *heap, msl_graph *graph, const msl_kernel *kernel, msl_step *step,
-                       const msl_step *inner, bool *is_merged) {
+                       int32_t operand, const msl_step *inner, bool *is_merged) {
   msl_step merged = *step;
   msl_node node = {0};
   size_t own = (size_t)step->op->attribute_count, more = (size_t)inner->op->attribute_count;
   merged.kernel = kernel;
-  merged.inputs = inner->inputs;
-  merged.input_count = inner->input_count;
+  merged.input_count = step->input_count + inner->input_count - 1;
+  int32_t *inputs;
+  if (!MSL_TAKE(heap, inputs, merged.input_count)) return false;
+  for (int32_t i = 0; i < step->input_count; i++) inputs[i] = step->inputs[i];
+  for (int32_t i = 0; i < inner->input_count; i++) {
+    inputs[i ? step->input_count + i - 1 : operand] = inner->inputs[i];
+  }
+  merged.inputs = inputs;
   if (!MSL_TAKE(heap, merged.attributes, (int32_t)(own + more))) return false;
   memcpy(merged.attributes, step->attributes, own * sizeof(msl_attribute));
   memcpy(merged.attributes + own, inner->attributes, more * sizeof(msl_attribute));
   if (!msl_connect(heap, &node, &merged, graph->values, sizeof *graph->values)) return false;
   *is_merged = kernel->accepts(&node);
   if (*is_merged) *step = merged;
+  return true;
+}
+
+static bool reads_only_constants(const msl_graph *graph, const msl_step *step) {
+  for (int32_t i = 0; i < step->input_count; i++) {
+    if (step->inputs[i] != MSL_NONE && !graph->values[step->inputs[i]].declared.data) return false;
+  }
+  return true;
+}
+
+/* False if memory runs out. */
+static bool absorb_operand(msl_model *model, msl_graph *graph, msl_step *step, int32_t operand) {
+  if (step->inputs[operand] == MSL_NONE) return true;
+  msl_value_info *between = &graph->values[step->inputs[operand]];
+  if (between->producer == MSL_NONE) return true;
+  msl_step *inner = &graph->steps[between->producer];
+  if (inner->kernel || !inner->input_count) return true;
+  bool is_merged = false;
+  for (const msl_kernel *kernel = model->isa->kernels; kernel->name && !is_merged; kernel++) {
+    if (kernel->opcode != step->op->opcode || kernel->absorbs != inner->op->opcode) continue;
+    if (between->readers > 1 && !reads_only_constants(graph, inner)) return true;
+    if (!try_kernel(&model->heap, graph, kernel, step, operand, inner, &is_merged)) return false;
+  }
+  if (is_merged && !--between->readers) inner->op = NULL;
   return true;
 }
 
@@ -43,17 +76,8 @@ msl_status msl_absorb_steps(msl_model *model, msl_graph *graph, msl_error *error
     }
   }
   for (msl_step *step = steps; step < steps + graph->step_count; step++) {
-    if (step->input_count != 1 || step->inputs[0] == MSL_NONE) continue;
-    const msl_value_info *between = &values[step->inputs[0]];
-    if (between->readers > 1 || between->producer == MSL_NONE) continue;
-    msl_step *inner = &steps[between->producer];
-    bool is_merged = inner->kernel;
-    for (const msl_kernel *kernel = model->isa->kernels; kernel->name && !is_merged; kernel++) {
-      if (kernel->opcode != step->op->opcode || kernel->absorbs != inner->op->opcode) continue;
-      if (!try_kernel(&model->heap, graph, kernel, step, inner, &is_merged)) {
-        return msl_out_of_memory(error);
-      }
-      if (is_merged) inner->op = NULL;
+    for (int32_t i = 0; i < step->input_count && !step->kernel; i++) {
+      if (!absorb_operand(model, graph, step, i)) return msl_out_of_memory(error);
     }
   }
   drop_absorbed(graph);

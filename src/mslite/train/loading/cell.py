@@ -10,6 +10,8 @@ from mslite.converter.sources import Source, import_for_training
 from mslite.errors import Error, quoted
 from mslite.ir import dims
 from mslite.ir.graph import Graph, Port, Weight, unique_name
+from mslite.ir.operators import Widen
+from mslite.ir.transforms.compressed import expanded
 from mslite.ir.transforms.inlining import inline
 from mslite.ir.transforms.weights import weights_as_inputs
 from mslite.train.core.context import current
@@ -35,7 +37,12 @@ def load(
     if chosen is None:
         names = quoted(found.name for found in graphs)
         raise Error(f"the model has no graph '{graph}'", f"name one of {names}")
-    return LoadedCell(chosen if origin["format"] == "mir" else find_weights(chosen))
+    return LoadedCell(chosen if origin["format"] == "mir" else find_weights(_thawed(chosen)))
+
+
+def _thawed(graph: Graph) -> Graph:
+    """Float16 and sparse weights become parameters. Integer ones stay compressed, and frozen."""
+    return expanded(graph, lambda op: not isinstance(op, Widen) or op.bits == 16)
 
 
 class LoadedCell(Cell):
