@@ -44,7 +44,7 @@ def measure(model: mslite.lite.Model, task: tasks.Task, count: int | None) -> tu
     """The score in points, and the median milliseconds on one thread."""
     runner, scores, seconds = runner_of(model, threads=1), [], []
     for raw, label in task.samples[tasks.CALIBRATION :][:count]:
-        inputs = runner.feed(raw if isinstance(raw, dict) else {"": task.load(raw)})
+        inputs = runner.feed(raw if isinstance(raw, str) else {"": task.load(raw)})
         start = time.process_time()
         y = next(iter(runner.interpreter.run(inputs).values()))
         seconds.append(time.process_time() - start)

@@ -60,25 +60,18 @@ def sentences(data: Path) -> list:
 
 
 def sentiment(model: Path, data: Path, tokenizer: Path) -> Task:
-    from tokenizers import Tokenizer
-
-    encoder = Tokenizer.from_file(str(tokenizer))
-    encoder.no_padding()
-
-    def encoded(text: str) -> dict:
-        ids = np.array(encoder.encode(text).ids)
-        return {"input_ids": ids, "attention_mask": np.ones_like(ids)}
-
-    return Task(model, [(encoded(text), label) for text, label in sentences(data)])
+    text = {"tokenizer": str(tokenizer), "max_length": 128}
+    return Task(model, sentences(data), {"preprocess": {"text": text}})
 
 
 def lines(model: Path, data: Path) -> Task:
     """The start of each sentence, rendered. Spaces do not count, as the model often drops them."""
     listed = {x.key: x.value for x in onnx.load(model).metadata_props}["character"]
     alphabet, random = ["", *listed.splitlines(), " "], np.random.default_rng(0)
+    fonts = [ImageFont.load_default(size) for size in range(20, 34)]
 
     def rendered(text: str) -> tuple:
-        font = ImageFont.load_default(int(random.integers(20, 34)))
+        font, text = fonts[random.integers(len(fonts))], text[:32]
         while font.getlength(text) > 305:
             text = text[:-1]
         image = Image.new("RGB", (320, 48), tuple(random.integers(170, 256, 3).tolist()))

@@ -26,6 +26,7 @@ from mslite.prune.step import Pruning, checked_fraction
 from mslite.quant.ranges import CALIBRATORS
 from mslite.quant.schemes import SCHEMES
 from mslite.quant.targets import target_name
+from mslite.quant.training import tune
 from mslite.quant.weights.sparsity import checked_sparsity, sparsify
 from mslite.replay.opening import runner_of
 from mslite.replay.tags import encode_tolerances
@@ -71,25 +72,40 @@ def lossy_steps(config: Config) -> dict[str, Step]:
 
 
 def shrink(conversion: Conversion, steps: dict[str, Step], config: Config) -> Conversion:
-    """`conversion` has the float model. Samples are for its first graph, which alone changes."""
+    """`conversion` has the float model. Samples are for its first graph."""
     graph = drop_barriers(simplified(expanded(conversion.originals[0])))
     job = _job(graph, conversion.model, config)
     for step in steps.values():
         graph = step(graph if graph is job.original else simplified(graph), job)
+    scheme = next(iter(steps.keys() & SCHEMES), None)
+    if scheme and job.tune:
+        graph = tune(graph, job)
     assessment = job.judge.assess(graph) if job.judge else None
     if assessment and job.max_drop is not None and assessment.drop > job.max_drop:
-        remedy = f"--max-drop {math.ceil(assessment.drop * 100) / 100:g} is reachable this way"
+        remedy = (
+            f"--max-drop {math.ceil(round(assessment.drop * 100, 4)) / 100:g} is reachable this way"
+        )
         if steps.keys() <= SCHEMES.keys() - {"auto"}:
             remedy += "; --quant auto keeps in float whatever the budget needs"
         raise CheckError(f"the drop is beyond --max-drop {job.max_drop:g}. {assessment}", remedy)
     loss = Loss({"steps": list(steps), **job.facts}, job.notes, assessment)
     content = conversion.model._content
     (_, *others), manifest = read_model(content)
+    if scheme and scheme not in ("int8", "auto"):
+        others = [_without_samples(SCHEMES[scheme], x, job) for x in conversion.originals[1:]]
+    elif others:
+        job.notes.append("Samples are for the model's first graph, so the others stay in float.")
     attached = {name: bytes(x) for name, x in attachments.read_attachments(content).items()}
-    attached[attachments.TOLERANCES] = encode_tolerances(steps)
+    if graph is not job.original:
+        attached[attachments.TOLERANCES] = encode_tolerances(steps)
     graphs = [drop_barriers(optimize(graph)), *others]
     model = finish(graphs, manifest | {"lossy": loss.to_dict()}, attached)
     return replace(conversion, model=model, loss=loss)
+
+
+def _without_samples(step: Step, graph: Graph, job: Job) -> Graph:
+    graph = drop_barriers(simplified(graph))
+    return optimize(step(graph, Job(graph, target=job.target, keep_float=job.keep_float)))
 
 
 def _check_options(config: Config, has_steps: bool) -> None:
@@ -106,6 +122,8 @@ def _check_options(config: Config, has_steps: bool) -> None:
         isinstance(config.tune, Integral) and int(config.tune) >= 0
     ):
         raise Error(f"--tune takes a number of epochs, not {config.tune!r}")
+    if config.tune and config.calibration is None:
+        raise Error("--tune needs samples", "name them with --calibration")
     choose(config.calibrator or "mse", CALIBRATORS, "calibrator")
     target_name(config.target)
     if config.metric is not None:
@@ -135,8 +153,8 @@ def _job(graph: Graph, model: Model, config: Config) -> Job:
     else:
         judge = _judge_without_samples(graph)
     drop = None if config.max_drop is None else float(config.max_drop)
-    tune = int(config.tune or 0)
-    return Job(graph, calibration, judge, drop, config.target, pins, config.calibrator, tune)
+    epochs = int(config.tune or 0)
+    return Job(graph, calibration, judge, drop, config.target, pins, config.calibrator, epochs)
 
 
 def _judge_without_samples(graph: Graph) -> Judge | None:

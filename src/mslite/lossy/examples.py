@@ -120,46 +120,69 @@ def _samples(given: Any, runner: Runner, purpose: str) -> Iterator[Sample]:
     if isinstance(given, str | os.PathLike | ReplaySet):
         count, cases = open_cases(given, runner)
         return (case.sample for case, _ in tracked(cases, count, f"Reading {purpose} samples"))
+    if isinstance(given, tuple) and all(hasattr(x, "__array__") for x in given):
+        columns = (
+            _arrays(given, runner, purpose) if len(given) - 1 == len(runner.input_names) else {}
+        )
+        given = columns if _is_batch(columns, runner) else given
     if isinstance(given, Mapping) or hasattr(given, "__array__"):
-        items = _rows(_arrays(given, purpose), runner.input_names, purpose)
-    elif isinstance(given, Iterable) and not isinstance(given, bytes):
-        items = iter(given)
+        items = _rows(_arrays(given, runner, purpose), purpose)
+    elif (isinstance(given, Iterable) or hasattr(given, "__getitem__")) and not isinstance(
+        given, bytes
+    ):
+        items = (row for item in given for row in _unbatched(item, runner, purpose))
     else:
         remedy = "give a path, an array or a dict of arrays with a sample in each row, or a list"
         raise Error(f"{purpose} samples cannot be {type(given).__name__}", remedy)
-    return (_sample(f"item {n}", item, runner, purpose) for n, item in enumerate(items))
+    return (_sample(f"item {n}", item, runner) for n, item in enumerate(items))
 
 
-def _rows(arrays: dict[str, Array], names: Sequence[str], purpose: str) -> Iterator[Any]:
-    if arrays.keys() & set(names):
-        arrays = {key: x for key, x in arrays.items() if key in (*names, LABEL)}
+def _rows(arrays: dict[str, Array], purpose: str) -> Iterator[Any]:
     if len({x.shape[:1] for x in arrays.values()}) > 1 or not all(x.ndim for x in arrays.values()):
         raise Error(f"the {purpose} arrays {quoted(arrays)} do not have one row for each sample")
     return (dict(zip(arrays, row, strict=True)) for row in zip(*arrays.values(), strict=True))
 
 
-def _sample(name: str, item: Any, runner: Runner, purpose: str) -> Sample:
-    """An item is an input, a dict of them, a text or a path; or a tuple of inputs and a label."""
-    names = runner.input_names
-    if isinstance(item, tuple) and len(item) == 2 and isinstance(item[0], Mapping):
-        item = {**item[0], LABEL: item[1]}
-    elif isinstance(item, tuple | list) and 0 <= len(item) - len(names) <= 1:
-        if isinstance(item[0], str | os.PathLike):
-            known = _read_label(np.asarray(item[-1])) if len(item) > 1 else (None, "")
-            return Sample(name, _sample(name, item[0], runner, purpose).raw, *known)
-        if hasattr(item[0], "__array__"):
-            item = dict(zip([*names, LABEL], item, strict=False))
-    if isinstance(item, str) and "text" in runner.processing:
-        return Sample(name, item)
-    if isinstance(item, str | os.PathLike):
-        return Sample(os.fspath(item), read_raw(item))
-    arrays = _arrays(item, purpose)
-    known = _read_label(arrays.pop(LABEL)) if LABEL in arrays.keys() - names else (None, "")
-    return Sample(name, arrays, *known)
+def _unbatched(item: Any, runner: Runner, purpose: str) -> Iterable[Any]:
+    """A text or a path comes as a tuple, with its label if it has one; the rest as dicts."""
+    listed = item if isinstance(item, tuple | list) else (item,)
+    if listed and isinstance(listed[0], str | os.PathLike):
+        return [tuple(listed)]
+    arrays = _arrays(item, runner, purpose)
+    return _rows(arrays, purpose) if _is_batch(arrays, runner) else [arrays]
 
 
-def _arrays(given: Any, purpose: str) -> dict[str, Array]:
-    named = given if isinstance(given, Mapping) else {FIRST: given}
+def _is_batch(arrays: dict[str, Array], runner: Runner) -> bool:
+    """Whether they come with a label for each row, as a data loader's batches do."""
+    if LABEL not in arrays.keys() - runner.input_names or arrays[LABEL].dtype.kind not in "iu":
+        return False
+    ranks = {port.name: len(port.shape) for port in runner.interpreter.inputs}
+    has_batch = all(x.ndim >= ranks.get(name, 1) for name, x in arrays.items())
+    return has_batch and len({x.shape[:1] for x in arrays.values()}) == 1
+
+
+def _sample(name: str, item: Any, runner: Runner) -> Sample:
+    if isinstance(item, dict):
+        label = item.pop(LABEL) if LABEL in item.keys() - runner.input_names else None
+        return Sample(name, item, *((None, "") if label is None else _read_label(label)))
+    first, *label = item
+    known = _read_label(np.asarray(label[0])) if label else (None, "")
+    if isinstance(first, str) and "text" in runner.processing:
+        return Sample(name, first, *known)
+    return Sample(os.fspath(first), read_raw(first), *known)
+
+
+def _arrays(given: Any, runner: Runner, purpose: str) -> dict[str, Array]:
+    """From an array, a dict of them, or a tuple of the inputs that may end in a label."""
+    names, named = runner.input_names, given if isinstance(given, Mapping) else {FIRST: given}
+    if isinstance(given, tuple | list) and given:
+        if len(given) == 2 and isinstance(given[0], Mapping):
+            named = {**given[0], LABEL: given[1]}
+        elif len(given) - len(names) in (0, 1) and hasattr(given[0], "__array__"):
+            named = dict(zip([*names, LABEL], given, strict=False))
+    if named.keys() & set(names):
+        labels = {LABEL: named["labels"]} if "labels" in named.keys() - names else {}
+        named = labels | {key: x for key, x in named.items() if key in (*names, LABEL)}
     try:
         return {str(key): np.asarray(x) for key, x in named.items()}
     except (ValueError, TypeError, RuntimeError) as error:

@@ -12,14 +12,15 @@ from mslite.errors import Error
 from mslite.ir.graph import Graph
 from mslite.ir.types import Array
 from mslite.lossy import metrics, risk
+from mslite.lossy.answers import answers
 from mslite.lossy.examples import Example, Examples
 from mslite.lossy.metrics import Trial
 from mslite.lossy.running import Program
 from mslite.lossy.spool import Spool
 from mslite.samples.decisions import are_scores, decision, score_rows, scores_name
-from mslite.tuning.trunk import answers
 
 _LEAST_FOR_GAPS = 10
+_LEAST_TELLING_ACCURACY = 20
 _NORMAL_QUANTILE = 1.96  # Of a 95% interval.
 
 
@@ -44,10 +45,15 @@ class Assessment:
 
     def __str__(self) -> str:
         low, high = self.interval
+        differ = f"The outputs differ by {100 - self.closeness:.2g}%."
+        if self.samples == 1:
+            return f"{differ} That is on one input alone; to know more, give --validation samples."
+        if self.metric == "accuracy" and self.before < _LEAST_TELLING_ACCURACY:
+            differ += " If the labels are not this model's classes, use --metric agreement."
         return (
             f"On {self.samples} {self.judged_on}, {self.metric} goes from {self.before:.2f} to "
             f"{self.after:.2f}: a drop of {self.drop:.2f} points (95% interval {low:.2f} to "
-            f"{high:.2f}). The outputs differ by {100 - self.closeness:.2g}%."
+            f"{high:.2f}). {differ}"
         )
 
 

@@ -19,6 +19,7 @@ from mslite.quant.layers import Layer
 from mslite.quant.placement import Mode, Modes, place
 from mslite.quant.ranges import CALIBRATORS
 from mslite.quant.survey import MAX_FITTED, take_survey
+from mslite.quant.tables import is_lookup
 from mslite.quant.targets import target_named
 
 
@@ -75,7 +76,11 @@ def describe(graph: Graph, job: Job) -> None:
     job.facts.update(layers=dict(counts), float_layers=list(in_float))
     names = {"int8": "in int8", "dynamic": "in dynamic int8", "float": "in float"}
     parts = [f"{counts[kind]} {name}" for kind, name in names.items() if counts[kind]]
-    job.notes.append(f"Layers with weights: {', '.join(parts) or 'none'}.")
+    job.notes.append(
+        f"Layers with weights: {', '.join(parts)}."
+        if parts
+        else "No layer has float32 weights to quantize. The model may be quantized already."
+    )
 
 
 def _kind(node: Node) -> str:
@@ -86,8 +91,10 @@ def _kind(node: Node) -> str:
 
 
 def _quantize(graph: Graph, job: Job, modes: Modes) -> Graph:
-    calibrated = calibrate(graph, job, modes)
-    graph = _inside_control_flow(emit(calibrated, calibrated.equalized.modes), job)
+    if modes or any(map(is_lookup, graph.nodes)):
+        calibrated = calibrate(graph, job, modes)
+        graph = emit(calibrated, calibrated.equalized.modes)
+    graph = _inside_control_flow(graph, job)
     describe(graph, job)
     return graph
 

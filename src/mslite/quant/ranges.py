@@ -1,5 +1,7 @@
 """A histogram that takes a tensor's values as they stream by, and the grid that suits them."""
 
+import itertools
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -11,6 +13,7 @@ STEPS = 255
 # The product of two scales must be a normal float32.
 LEAST_SCALE = 1e-18
 _PERCENTILE = 99.99
+_MAX_COUNTED = 1 << 16
 _KL_BINS = 2048
 _CANDIDATES = 2 ** (np.arange(9, -97, -1) / 16)
 _TAIL = 10
@@ -21,7 +24,6 @@ _EXCESSES, _CHANCES = np.array([0.25, 1, 2.2, 4.2]), np.array([0.42, 0.36, 0.17,
 # value is known within 0.4%.
 _BITS = np.arange(1 << 16, dtype=np.uint32) << 16
 _CENTRES = np.where(_BITS << 1, _BITS | 0x8000, 0).astype(np.uint32).view(np.float32)
-_IS_FINITE = np.isfinite(_CENTRES)
 
 
 class Grid(NamedTuple):
@@ -49,24 +51,30 @@ class Histogram:
 
     def add(self, x: Array) -> None:
         flat = np.ascontiguousarray(x).reshape(-1)
-        if flat.size:
-            self._counts += np.bincount(flat.view(np.uint16)[1::2], minlength=1 << 16)
-            self._low, self._high = min(self._low, flat.min()), max(self._high, flat.max())
+        if not flat.size:
+            return
+        # Of a large tensor a part will do, if it has every channel and every column.
+        strides = itertools.count(flat.size // _MAX_COUNTED + 1)
+        stride = next(n for n in strides if math.gcd(n, flat.size) == 1)
+        self._counts += stride * np.bincount(flat[::stride].view(np.uint32) >> 16, None, 1 << 16)
+        self._low, self._high = (
+            np.minimum(self._low, flat.min()),
+            np.maximum(self._high, flat.max()),
+        )
 
     @property
     def is_usable(self) -> bool:
         """Whether it has seen values, all of them finite."""
-        return bool(self._counts.any() and not self._counts[~_IS_FINITE].any())
+        return math.isfinite(self._low) and math.isfinite(self._high)
 
     def grid(self, calibrator: str, within: tuple[float, float] = (-np.inf, np.inf)) -> Grid:
         """Values beyond `within` may be clipped to it at no loss."""
         (seen,) = np.nonzero(self._counts)
         seen = seen[np.argsort(_CENTRES[seen], kind="stable")]
         low, high = np.clip([self._low, self._high], *within).tolist()
-        values = _CENTRES[seen].astype(np.float64).clip(low, high)
-        values[[0, -1]] = low, high
+        values = np.array([low, *_CENTRES[seen].tolist(), high]).clip(low, high)
         # Zeros are exact on every grid, and those of a ReLU would outweigh everything else.
-        counts = self._counts[seen].astype(np.float64) * (values != 0)
+        counts = np.pad(self._counts[seen].astype(np.float64), 1, constant_values=1) * (values != 0)
         if low == high or not counts.any():
             return Grid.spanning(low, high)
         return Grid.spanning(*CALIBRATORS[calibrator](values, counts))

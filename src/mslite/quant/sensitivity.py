@@ -16,12 +16,12 @@ from mslite.ir.terms import Term
 from mslite.ir.transforms.autodiff import pull_back
 from mslite.ir.transforms.inlining import inline, same_inputs
 from mslite.ir.transforms.markers import lower_markers
+from mslite.lossy.answers import answers
 from mslite.lossy.running import Program
 from mslite.quant.emission import Calibrated, on_grid, stored
 from mslite.quant.fitting import round_weights
 from mslite.quant.layers import Layer
 from mslite.quant.placement import Mode, Modes, place
-from mslite.tuning.trunk import answers
 
 _SAMPLES = 16
 
@@ -48,7 +48,8 @@ def _measure(calibrated: Calibrated, modes: Modes, by_gradient: bool) -> np.ndar
     results = inline(build, Graph(graph.inputs, graph.nodes, [Port("", y) for y in wanted]), inputs)
     ys, outputs = results[: len(modes)], results[len(modes) :]
     forward = build.finish([Port("", y) for y in outputs]).nodes
-    in_bytes = place(graph, modes, calibrated.barred).made
+    # Where a layer reads a result, rounding that is the reader's doing.
+    in_bytes = place(graph, modes, calibrated.barred).made - {layer.x for layer in modes}
     errors = [
         _rounded(build, calibrated, layer, mode, y, layer.y in in_bytes) - Term(build, y)
         for (layer, mode), y in zip(modes.items(), ys, strict=True)

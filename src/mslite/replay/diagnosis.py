@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from mslite.converter.blame import reference_results, replay_passes, wrong_kernel
 from mslite.errors import Error
+from mslite.ir.file import attachments
 from mslite.ir.graph import Graph
 from mslite.replay.image_suspects import image_suspects
 from mslite.replay.layers import (
@@ -20,13 +21,21 @@ from mslite.samples.sample import Arrays
 if TYPE_CHECKING:
     from mslite.replay.checking import Result
 
+_LOSSY = (
+    "The model is quantized or pruned, and its kernels are right on the worst sample. If the set "
+    "passes with the float model, that is the cause: convert with --quant auto or --keep-float, "
+    "or with calibration samples like these, or allow more with --tolerance and --max-changed."
+)
+
 
 def diagnose(result: "Result", originals: Sequence[Graph]) -> list[str]:
     runner, recorded = result._runner, result._set
     if found := output_suspects(result):
         return found
     graph = converted_graph(runner)
-    original = named_graph(originals, runner) if originals else None
+    # A lossy model differs from its source in every layer, and no pass is to blame for that.
+    is_lossy = bool(runner.attachment(attachments.TOLERANCES))
+    original = named_graph(originals, runner) if originals and not is_lossy else None
     inputs = runner.feed(recorded._case(result._failing()[0]).sample.raw)
     try:
         if cause := _own_fault(graph, original, inputs):
@@ -36,7 +45,9 @@ def diagnose(result: "Result", originals: Sequence[Graph]) -> list[str]:
             if layer := first_stray_layer(graph, inputs, expected.values()):
                 return [f"The first layer that differs from the source is {layer}."]
         if found := image_suspects(result):
-            return found
+            return [*found, _LOSSY] if is_lossy and not found[0].startswith("Cause") else found
+        if is_lossy:
+            return [_LOSSY]
         if layers := recorded._head.about.get("layers"):
             first = runner.feed(recorded._case(0).sample.raw)
             if layer := first_stray_layer(graph, first, layers):
