@@ -81,7 +81,7 @@ def finish(
 
 
 def convert_module(module: Any, example_inputs: Any, options: Options) -> Conversion:
-    call = ExampleCall(module, example_inputs, _checked_shapes(options.input_shape))
+    call = ExampleCall(module, example_inputs, checked_shapes(options.input_shape))
     with tempfile.TemporaryDirectory(prefix="mslite-") as folder:
         path = call.export(Path(folder))
         conversion = convert_source(path, replace(options, input_shape={}))
@@ -121,7 +121,7 @@ def with_attachment(model: Model, name: str, content: bytes) -> Model:
 def _import(
     source: Source, options: Options
 ) -> tuple[list[Graph], dict[str, Any], dict[str, bytes]]:
-    shapes = _checked_shapes(options.input_shape)
+    shapes = checked_shapes(options.input_shape)
     graphs, origin = import_model(source, shapes)
     first, *others = bind_state(graphs, options.state)
     kept, layout = _kept_from(source) if origin["format"] == "msl" else ({}, None)
@@ -160,7 +160,7 @@ def _labels(options: Options, graph: Graph) -> list[str]:
     raise Error("labels must be a file's path, or a list of texts")
 
 
-def _checked_shapes(shapes: Mapping[str, Sequence[int]]) -> dict[str, list[int]]:
+def checked_shapes(shapes: Mapping[str, Sequence[int]]) -> dict[str, list[int]]:
     try:
         if all(isinstance(n, Integral) and -1 <= n < 2**40 for s in shapes.values() for n in s):
             return {name: [int(size) for size in shape] for name, shape in shapes.items()}

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mslite.converter.pipeline import _checked_shapes
+from mslite.converter.pipeline import checked_shapes
 from mslite.converter.sources import Source, import_for_training
 from mslite.errors import Error, quoted
 from mslite.ir import dims
@@ -32,7 +32,7 @@ def load(
 
     `graph` picks one of several, such as a TFLite signature. `input_shape` is as in `convert`.
     """
-    graphs, origin = import_for_training(model, _checked_shapes(input_shape or {}))
+    graphs, origin = import_for_training(model, checked_shapes(input_shape or {}))
     chosen = next((found for found in graphs if graph in (None, found.name)), None)
     if chosen is None:
         names = quoted(found.name for found in graphs)
