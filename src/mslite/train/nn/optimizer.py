@@ -15,6 +15,7 @@ from mslite.train.core.context import current
 from mslite.train.core.location import UsageError
 from mslite.train.core.tensor import Parameter, Tensor, TensorLike, as_tensor, term, wrap
 from mslite.train.nn.schedules import Schedule, rate_at, require_count, require_number
+from mslite.train.ops._promotion import widened
 from mslite.train.parallel.exchange import copy_from
 from mslite.train.parallel.world import World, world
 from mslite.train.transforms.jit import jit
@@ -139,7 +140,7 @@ class Optimizer(ABC):
         rates = {group: rate_at(group.rate, done) for group in self._groups}
         self._calls.assign(wrap(term(self._calls) + 1))
         gradients = {
-            m: _widened(term(x).cast(term(m.weight).dtype))
+            m: widened(term(x).cast(term(m.weight).dtype))
             for m, x in zip(self._members, tensors, strict=True)
             if _is_trained(m.weight)
         }
@@ -156,7 +157,7 @@ class Optimizer(ABC):
             target.assign(wrap(new.where(is_due, old) if is_due else new))
 
         for member in filter(gradients.__contains__, self._owned):
-            w, group = _widened(term(member.weight)), member.group
+            w, group = widened(term(member.weight)), member.group
             state = {name: term(x) for name, x in member.state.items()}
             rate, step = rates[group].cast(w.dtype), done.cast(w.dtype) + 1
             store(
@@ -187,16 +188,12 @@ class Optimizer(ABC):
 
 def sum_of(x: Term) -> Term:
     """All elements added, as a float32 scalar."""
-    return _widened(x).reshape(x.size).sum(0).reshape().cast(DType.FLOAT32)
+    return widened(x).reshape(x.size).sum(0).reshape().cast(DType.FLOAT32)
 
 
 def _is_trained(weight: Parameter) -> bool:
     current().guard((id(weight), "requires_grad"), lambda: weight.requires_grad)
     return weight.requires_grad
-
-
-def _widened(x: Term) -> Term:
-    return x.cast(DType.FLOAT32) if x.dtype == DType.FLOAT16 else x
 
 
 def _exactly(array: Any) -> Parameter:

@@ -100,3 +100,8 @@ def _widened(x: Any, other: Any) -> Any:
         if not limits.min <= x <= limits.max:
             return np.inf if x > 0 else -np.inf
     return x
+
+
+def widened(x: Term) -> Term:
+    """Float16 is for storing: few kernels take it, and sums in it lose too much."""
+    return x.cast(DType.FLOAT32) if x.dtype == DType.FLOAT16 else x

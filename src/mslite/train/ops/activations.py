@@ -5,7 +5,7 @@ from mslite.ir import operators as ops
 from mslite.ir.terms import Term
 from mslite.train.core.tensor import Tensor, TensorLike, wrap
 from mslite.train.ops._arguments import axis_of, choice, real
-from mslite.train.ops._promotion import floating, numeric
+from mslite.train.ops._promotion import floating, numeric, widened
 from mslite.train.ops.elementary import function_of
 
 __all__ = [
@@ -72,7 +72,7 @@ def softmax(x: TensorLike, axis: int = -1) -> Tensor:
     if y.dtype == DType.FLOAT64:  # The kernel is for narrower floats.
         weights = _shifted(y, axis).apply(ops.Exp())
         return wrap(weights / weights.sum(axis))
-    return wrap(y.move(axis, last).apply(ops.Softmax()).move(last, axis))
+    return wrap(widened(y).move(axis, last).apply(ops.Softmax()).move(last, axis).cast(y.dtype))
 
 
 def log_softmax(x: TensorLike, axis: int = -1) -> Tensor:

@@ -9,7 +9,8 @@ from mslite.ir import dims
 from mslite.ir import operators as ops
 from mslite.ir.terms import Term
 from mslite.train.core.location import UsageError
-from mslite.train.core.tensor import Tensor, TensorLike, wrap
+from mslite.train.core.tensor import Tensor, TensorLike, term, wrap
+from mslite.train.ops.activations import softmax
 from mslite.train.ops.network import arguments as check
 from mslite.train.ops.network.basic import drop
 
@@ -85,16 +86,17 @@ def attend(
         mask = mask + causal if mask else causal
     mask = mask and _with_heads(mask)
     weights = None
-    if dropout or needs_weights:
+    is_spelled_out = dropout > 0 or q.dtype != DType.FLOAT32  # The one kernel does neither.
+    if is_spelled_out or needs_weights:
         scores = (q * scale).apply(ops.MatMul(transpose_b=True), k)
         scores = scores + mask if mask else scores
         if mask and may_hide_all:
             is_blind = mask.reduce(ops.Reduction.MAX, 3).equals(-math.inf)
-            weights = scores.unless(is_blind).apply(ops.Softmax()).unless(is_blind)
+            weights = term(softmax(wrap(scores.unless(is_blind)))).unless(is_blind)
         else:
-            weights = scores.apply(ops.Softmax())
-        if dropout:
-            weights = drop(weights, dropout, weights.shape)
+            weights = term(softmax(wrap(scores)))
+        if is_spelled_out:
+            weights = drop(weights, dropout, weights.shape) if dropout else weights
             return weights.apply(ops.MatMul(), v), weights
     return q.apply(ops.Attention(scale=scale, clears_nan=may_hide_all), k, v, mask), weights
 

@@ -12,7 +12,7 @@ from mslite.train.core.location import UsageError
 from mslite.train.core.tensor import Tensor, TensorLike, wrap
 from mslite.train.ops.network import arguments as check
 from mslite.train.ops.network.arguments import Sizes
-from mslite.train.ops.network.images import AXIS_NAMES, Images, Padding, window
+from mslite.train.ops.network.images import AXIS_NAMES, Images, Padding, in_float32, window
 
 
 def conv1d(
@@ -89,7 +89,8 @@ def convolve(
     op = ops.Conv(**window(kernel, stride, padding, dilation), groups=groups)
     images.require_room(who, op, kernel)
     shift = check.optional(bias, given, who, "a bias", count)
-    return images.restore(images.pixels.apply(op, filters.move(1, rank + 1), shift))
+    pixels, filters = in_float32(images.pixels, who), in_float32(filters.move(1, rank + 1), who)
+    return images.restore(pixels.apply(op, filters, shift and in_float32(shift, who)))
 
 
 def spread(
@@ -122,9 +123,9 @@ def spread(
         raise UsageError(f"{who} has padding that crops all of its result, {tuple(full)}")
     y = conv_transpose(
         given.build,
-        images.pixels.value,
-        filters.move(1, rank + 1).value,
-        shift.value if shift else None,
+        in_float32(images.pixels, who).value,
+        in_float32(filters.move(1, rank + 1), who).value,
+        in_float32(shift, who).value if shift else None,
         strides=op.strides,
         starts=starts,
         lengths=lengths,

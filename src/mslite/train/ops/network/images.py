@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from mslite._dtypes import DType
 from mslite.ir import operators as ops
 from mslite.ir.dims import Dim
 from mslite.ir.terms import Term
 from mslite.train.core.location import UsageError
 from mslite.train.core.tensor import Tensor, TensorLike, wrap
+from mslite.train.ops._promotion import widened
 from mslite.train.ops.network import arguments as check
 
 Padding = check.Sizes | str
@@ -21,6 +23,7 @@ class Images:
 
     pixels: Term
     has_batch: bool
+    dtype: DType
 
     @staticmethod
     def of(x: TensorLike, who: str, rank: int, channels: Dim | str = "channels") -> "Images":
@@ -36,15 +39,15 @@ class Images:
                 )
             raise check.mismatch(who, "an input", expected, given, remedy)
         batch = given if has_batch else given.reshape(1, *given.shape)
-        return Images(batch.move(1, rank + 1), has_batch)
+        return Images(batch.move(1, rank + 1), has_batch, given.dtype)
 
     @property
     def spatial(self) -> tuple[Dim, ...]:
         return self.pixels.shape[1:-1]
 
     def restore(self, y: Term) -> Tensor:
-        """A result in the layout that the input came in."""
-        y = y.move(y.rank - 1, 1)
+        """A result in the layout and the type that the input came in."""
+        y = y.move(y.rank - 1, 1).cast(self.dtype)
         return wrap(y if self.has_batch else y.reshape(*y.shape[1:]))
 
     def require_room(
@@ -82,3 +85,12 @@ def window(
         else:
             mode = ops.Padding.SAME_UPPER
     return {"strides": strides, "dilations": dilations, "pads": pads, "padding": mode}
+
+
+def in_float32(x: Term, who: str) -> Term:
+    """An operand of a window. Rounding float64 unasked would spoil finite differences."""
+    if x.dtype == DType.FLOAT64:
+        raise UsageError(
+            f"{who} computes in float32, and takes no float64", "use astype('float32')"
+        )
+    return widened(x)

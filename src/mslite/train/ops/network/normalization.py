@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
+from mslite._dtypes import DType
 from mslite.ir import dims
 from mslite.ir import operators as ops
 from mslite.ir.terms import Term
 from mslite.train.core.location import UsageError
 from mslite.train.core.tensor import Parameter, Tensor, TensorLike, wrap
+from mslite.train.ops._promotion import widened
 from mslite.train.ops.network import arguments as check
 
 
@@ -83,8 +85,21 @@ def layer_norm(
     """Normalizes over the last axes, which have `normalized_shape`."""
     given = check.floats(x, "layer_norm")
     rows, scale, shift = _flattened("layer_norm", given, normalized_shape, weight, bias)
-    y = rows.apply(ops.LayerNorm(epsilon=check.number(eps, "eps", 0)), scale, shift)
-    return wrap(y.reshape(*given.shape))
+    return wrap(_standardized(rows, eps, scale, shift).reshape(*given.shape))
+
+
+def _standardized(
+    x: Term, eps: float, scale: Term | None = None, shift: Term | None = None
+) -> Term:
+    """Along the last axis."""
+    eps = check.number(eps, "eps", 0)
+    if x.dtype != DType.FLOAT64:
+        vectors = (vector and widened(vector) for vector in (scale, shift))
+        return widened(x).apply(ops.LayerNorm(epsilon=eps), *vectors).cast(x.dtype)
+    centred = x - x.mean(x.rank - 1)
+    y = centred / ((centred * centred).mean(x.rank - 1) + eps).apply(ops.Sqrt())
+    y = y * scale if scale else y
+    return y + shift if shift else y
 
 
 def rms_norm(
@@ -97,7 +112,8 @@ def rms_norm(
     given = check.floats(x, "rms_norm")
     rows, scale, _ = _flattened("rms_norm", given, normalized_shape, weight, None)
     eps = float(np.finfo(given.dtype.numpy).eps) if eps is None else check.number(eps, "eps", 0)
-    y = rows * (1 / ((rows * rows).mean(rows.rank - 1) + eps).apply(ops.Sqrt()))
+    rows = widened(rows)
+    y = (rows * (1 / ((rows * rows).mean(rows.rank - 1) + eps).apply(ops.Sqrt()))).cast(given.dtype)
     return wrap((y * scale if scale else y).reshape(*given.shape))
 
 
@@ -116,7 +132,7 @@ def group_norm(
     if isinstance(channels, int):
         check.require_divisible(channels, "the number of channels", groups, "num_groups")
     rows = given.reshape(batch, groups, channels // groups * dims.product(spatial))
-    y = rows.apply(ops.LayerNorm(epsilon=check.number(eps, "eps", 0))).reshape(*given.shape)
+    y = _standardized(rows, eps).reshape(*given.shape)
     if scale := check.optional(weight, given, who, "weights", channels):
         y = y * scale.along(1, y.rank)
     if shift := check.optional(bias, given, who, "a bias", channels):

@@ -2,13 +2,14 @@
 
 from typing import Any
 
+from mslite._dtypes import DType
 from mslite.ir import operators as ops
 from mslite.ir.terms import Term
 from mslite.train.core.location import UsageError
 from mslite.train.core.tensor import Tensor, TensorLike
 from mslite.train.ops.network import arguments as check
 from mslite.train.ops.network.arguments import Sizes
-from mslite.train.ops.network.images import Images, Padding, window
+from mslite.train.ops.network.images import Images, Padding, in_float32, window
 
 OutputSize = int | tuple[int | None, ...] | list[int | None]
 
@@ -108,7 +109,7 @@ def pool(x: TensorLike, op: ops.MaxPool | ops.AveragePool) -> Tensor:
     who = f"{'max' if isinstance(op, ops.MaxPool) else 'avg'}_pool{len(op.kernel)}d"
     images = Images.of(x, who, len(op.kernel))
     images.require_room(who, op, op.kernel, op.ceil_mode)
-    return images.restore(images.pixels.apply(op))
+    return images.restore(in_float32(images.pixels, who).apply(op))
 
 
 def output_sizes(output_size: OutputSize, rank: int) -> tuple[int | None, ...]:
@@ -124,7 +125,7 @@ def pool_adaptively(x: TensorLike, counts: tuple[int | None, ...]) -> Tensor:
     for axis, count in enumerate(counts, 1):
         if count is None or count == (size := y.shape[axis]):
             continue
-        if isinstance(size, int) and size % count == 0:
+        if isinstance(size, int) and size % count == 0 and y.dtype == DType.FLOAT32:
             kernel[axis - 1] = size // count
         else:
             y = _average_unevenly(y, axis, count)
