@@ -362,3 +362,29 @@ def test_a_shape_mistake_names_the_layer_and_the_line_that_calls_it(mode):
 
     with pytest.raises(mslite.Error, match=r"(?s)'head'.*:\d+: return self.head\(x\)  # the mis"):
         mode(Net())(normal(1, 3))
+
+
+@both_modes
+def test_vmap_explains_results_of_different_shapes(mode):
+    with pytest.raises(mslite.Error, match=r"examples of a vmap.*different shapes"):
+        mode(vmap(lambda x: x[x > 0]))(Tensor([[1.0, 2.0], [1.0, -1.0]]))
+
+
+def test_an_eager_loop_and_its_gradient_are_compiled_once():
+    lstm, x = nn.LSTM(2, 3), normal(4, 1, 2)
+    slope = grad(lambda x: lstm(x)[0])
+    slope(x)
+    compiled = eager._control_program_of.cache_info().misses
+    np.testing.assert_allclose(slope(2 * x), jit(slope)(2 * x), 1e-4, 1e-6)
+    assert eager._control_program_of.cache_info().misses == compiled
+
+
+def test_eager_branches_that_differ_in_a_constant_or_an_operand_share_no_program():
+    def chosen(k, is_swapped):
+        def branch(x, y):
+            a, b = (y, x) if is_swapped else (x, y)
+            return (a - b) * k if x + y > 0 else x
+
+        return vmap(branch)(Tensor([3.0]), Tensor([1.0])).item()
+
+    assert [chosen(2, False), chosen(3, False), chosen(3, True)] == [4, 6, -6]

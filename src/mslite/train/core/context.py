@@ -41,6 +41,7 @@ class Context(Builder, ABC):
     """A builder that also knows what each tensor holds."""
 
     is_tracing = False
+    is_in_custom_gradient = False
 
     @abstractmethod
     def read(self, tensor: Tensor) -> Value: ...
@@ -51,6 +52,10 @@ class Context(Builder, ABC):
     @abstractmethod
     def call(self, graph: Graph, inputs: Sequence[Value]) -> Sequence[Value]:
         """Run a graph as one step, of which a gradient keeps nothing but the inputs."""
+
+    def follows(self, value: Value) -> bool:
+        """Whether a gradient is being recorded for a value whose elements Python can read."""
+        return False
 
     def guard(self, key: Hashable, read: Callable[[], object]) -> None:
         """Note that what is being traced holds only while `read` gives what it gives now."""

@@ -15,6 +15,7 @@ from mslite.ir.builder import Builder
 from mslite.ir.evaluate import apply_reference
 from mslite.ir.graph import Graph, Node, Port, Value
 from mslite.ir.operator import Operator
+from mslite.ir.transforms.fingerprint import Fingerprinted
 from mslite.ir.transforms.inlining import inline
 from mslite.ir.types import Array, TensorType
 from mslite.train.core.context import Computed, Context, array_of, current, entered
@@ -82,8 +83,13 @@ class Tape(Eager):
         self.nodes: list[Node] = []
         self._followed: set[Value] = set()
 
+    def follows(self, value: Value) -> bool:
+        return value in self._followed and not self.is_in_custom_gradient
+
     def _append(self, node: Node) -> None:
         super()._append(node)
+        if isinstance(node.op, ops.StopGradient):
+            return
         if isinstance(node.op, ops.Identity) or not self._followed.isdisjoint(node.inputs):
             self.nodes.append(node)
             self._followed.update(y for y in node.outputs if y.dtype.is_float)
@@ -117,12 +123,19 @@ def _run(node: Node) -> list[Array]:
         for i, x in enumerate(node.inputs)
     )
     given = [x for i, x in enumerate(arrays) if x is not None and i not in fixed]
-    # A node with subgraphs is new every time, and would only push others out of the cache.
-    program = (_program_of.__wrapped__ if node.subgraphs else _program_of)(op, signature)
+    if node.subgraphs:
+        program = _control_program_of(Fingerprinted.of(op), signature)
+    else:
+        program = _program_of(op, signature)
     size = sum(x.type.size for x in (*node.operands, *node.outputs))
     if isinstance(size, int) and size < _SMALL_ELEMENTS:
         return program.run(given, threads=1)
     return program.run_and_release(given)
+
+
+@lru_cache(maxsize=64)  # Few, as their subgraphs can hold large constants.
+def _control_program_of(key: Fingerprinted, signature: tuple[Any, ...]) -> Program:
+    return _program_of.__wrapped__(key.op, signature)
 
 
 @lru_cache(maxsize=2048)

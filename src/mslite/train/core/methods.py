@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mslite.ir.dims import Symbolic
-from mslite.train.core.location import UsageError, UsageTypeError
+from mslite.train.core.location import Instruction, UsageError, UsageTypeError
 
 if TYPE_CHECKING:
     from mslite.train.core.tensor import Tensor, TensorLike
@@ -62,7 +62,15 @@ def _as_arrays(x: Any) -> Any:
     return np.asarray(x) if isinstance(x, TensorMethods) else x
 
 
+def _noted(copy: Tensor) -> Tensor:
+    """Remembers the expression that made a copy, where NumPy would have made a view."""
+    copy._made_by = Instruction.running()
+    return copy
+
+
 class TensorMethods:
+    _made_by: Instruction | None = None
+
     if TYPE_CHECKING:
 
         @property
@@ -103,10 +111,14 @@ class TensorMethods:
         return self.__rfloordiv__(other), self.__rmod__(other)
 
     def __getitem__(self, key: Any) -> Tensor:
-        result: Tensor = _ops().indexing.get_item(self, key)
-        return result
+        return _noted(_ops().indexing.get_item(self, key))
 
     def __setitem__(self, key: Any, value: TensorLike) -> None:
+        if self._made_by and self._made_by.begins(Instruction.running()):
+            raise UsageError(
+                "this assigns to a copy, and would change nothing: tensors have no views",
+                "index the tensor itself, as in x[0, 1] = v, or give the copy a name first",
+            )
         _ops().indexing.set_item(self, key, value)
 
     def __len__(self) -> int:
@@ -138,7 +150,7 @@ class TensorMethods:
 
     @property
     def T(self) -> Tensor:  # noqa: N802
-        return self.transpose()
+        return _noted(self.transpose())
 
     @property
     def mT(self) -> Tensor:  # noqa: N802
@@ -150,8 +162,7 @@ class TensorMethods:
         return result
 
     def reshape(self, *shape: Any) -> Tensor:
-        result: Tensor = _ops().reshape(self, shape)
-        return result
+        return _noted(_ops().reshape(self, shape))
 
     clone, view = copy, reshape
     astype, detach = _method("cast"), _method("stop_gradient")

@@ -17,6 +17,7 @@ from mslite.train.core.location import UsageError
 
 # A guard fails by an index, and carries its reason in its name. Only the reason helps.
 _GUARD = re.compile(r"Gather '(.*?) \((.*)\)': an index is out of range.*")
+_UNEVEN_ROWS = re.compile(r"Loop '.*': the shapes do not match")
 
 _threads: int | None = None
 _share: int | None = None
@@ -66,4 +67,9 @@ class Program:
         except Error as error:
             # The runtime's remedy lists the model's inputs, which here are only numbers.
             cause = _GUARD.sub(r"in '\1': \2", str(error).partition("\nTo fix:")[0])
+            if _UNEVEN_ROWS.match(cause):
+                raise UsageError(
+                    "the examples of a vmap, or the rounds of a loop, give different shapes",
+                    "keep the shape with where(mask, x, 0), in place of x[mask] or a slice",
+                ) from None
             raise UsageError(cause.replace(" '':", ":", 1)) from None

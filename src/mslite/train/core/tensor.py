@@ -14,7 +14,7 @@ from mslite.ir.operator import Operator
 from mslite.ir.terms import Term
 from mslite.ir.types import Array, TensorType
 from mslite.train.core.context import Computed, Context, array_of, current
-from mslite.train.core.location import UsageError, source_name
+from mslite.train.core.location import UsageError, source_name, warn
 from mslite.train.core.methods import TensorMethods
 
 TensorLike: TypeAlias = "Tensor | ArrayLike | Symbolic"
@@ -85,6 +85,11 @@ class Tensor(TensorMethods):
         return self._known().tolist()
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        if current().follows(self._value):
+            raise UsageError(
+                "NumPy reads a tensor inside grad, and no gradient would follow its result",
+                "use ops, or numpy() where no gradient is wanted",
+            )
         return np.array(self._known(), dtype)
 
     def __bool__(self) -> bool:
@@ -94,11 +99,17 @@ class Tensor(TensorMethods):
         return int(self.item())
 
     def __float__(self) -> float:
+        if current().follows(self._value):
+            warn(
+                "no gradient follows a tensor through float() or math; "
+                "use ops, or item() where no gradient is wanted"
+            )
         return float(self.item())
 
     def __index__(self) -> int:
-        if self.size != 1 or not self._value.dtype.is_integer:
-            raise TypeError("only a tensor of one integer can stand for an index")
+        # NumPy tries this first, so with an axis, `array[tensor]` would lose that axis.
+        if self.ndim or not self._value.dtype.is_integer:
+            raise TypeError("only an integer tensor without axes can stand for an index")
         return int(self)
 
     def __format__(self, specification: str) -> str:

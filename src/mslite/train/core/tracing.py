@@ -13,6 +13,7 @@ from mslite.ir.types import TensorType
 from mslite.train.core import sizes  # noqa: F401 (a traced shape may hold dynamic sizes)
 from mslite.train.core.context import Context, array_of, current, entered
 from mslite.train.core.eager import escaped
+from mslite.train.core.location import UsageError
 from mslite.train.core.tensor import Tensor, wrap
 from mslite.train.core.trees import Static, Structure, flatten, unflatten
 
@@ -52,6 +53,12 @@ class Traced:
         """Make the function's assignments, and give its result, from the graph's outputs."""
         context, count = current(), self.result_count
         targets = [*self.written, *(arguments[index] for index in self.written_arguments)]
+        for index in self.written_arguments:
+            if sum(x is arguments[index] for x in (*arguments, *self.free)) > 1:
+                raise UsageError(
+                    "a compiled function assigns to an argument that it also has by another name",
+                    "pass a copy",
+                )
         for tensor, value in zip(targets, outputs[count:], strict=True):
             context.write(tensor, value)
         return unflatten(self.structure, map(wrap, outputs[:count]))

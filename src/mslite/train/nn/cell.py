@@ -53,6 +53,15 @@ class Cell:
                 context.guard((id(self), name), lambda: attributes.get(name, False))
         return super().__getattribute__(name)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        is_data = isinstance(value, Tensor | np.ndarray) and not isinstance(value, Parameter)
+        if is_data and isinstance(vars(self).get(name), Parameter):
+            raise UsageError(
+                f"'{name}' is a Parameter, and what replaces it would be neither trained nor saved",
+                f"call {name}.assign(...), or first delete the attribute",
+            )
+        super().__setattr__(name, value)
+
     def set_train(self, mode: bool = True) -> Self:
         """Switch this cell and those inside it between training and evaluation."""
         for _, cell in self.cells_and_names():

@@ -21,7 +21,7 @@ Sizes: TypeAlias = Size | Sequence[Size]
 
 def whole(n: Any, what: str) -> int:
     try:
-        return operator.index(n)
+        return operator.index(n.reshape() if isinstance(n, Tensor) and n.size == 1 else n)
     except TypeError:
         found = "a dynamic size" if isinstance(n, Symbolic) else repr(n)
         raise UsageError(f"{what} must be a whole number, not {found}") from None

@@ -36,7 +36,11 @@ def custom_gradient(function: Callable[..., Any]) -> Callable[..., Any]:
         context = current()
         nodes = getattr(context, "nodes", [])
         start = len(nodes)
-        returned = captured(function)(*args, **kwargs)
+        outer, context.is_in_custom_gradient = context.is_in_custom_gradient, True
+        try:
+            returned = captured(function)(*args, **kwargs)
+        finally:
+            context.is_in_custom_gradient = outer
         if not (isinstance(returned, tuple) and len(returned) == 2 and callable(returned[1])):
             raise UsageError("a custom_gradient must return its result and a backward function")
         result, backward = returned
