@@ -11,7 +11,7 @@ from export.networks import Cnn, assert_close, run_file
 from support.models import normal
 
 import mslite
-from mslite.export import export
+from mslite.export import checks, export
 from mslite.export.onnx import model as onnx_model
 from mslite.lite import Interpreter
 from mslite.train import Parameter, Tensor, grad, jit, nn, ops, recompute, set_seed, vmap
@@ -124,17 +124,30 @@ def test_the_same_model_gives_the_same_bytes(path):
     net, contents = Cnn(), set()
     for seed in 1, 2:
         set_seed(seed)
-        export(lambda x: net(x + ops.randn(*x.shape)), IMAGE, path, dynamic_axes={"x": [0]})
+        export(
+            lambda x: net(x + ops.randn(*x.shape)),
+            IMAGE,
+            path,
+            dynamic_axes={"x": [0]},
+            verify=False,
+        )
         contents.add(Path(path).read_bytes())
     assert len(contents) == 1
 
 
 @both_formats
 def test_each_run_draws_new_numbers(path):
-    export(lambda x: x + ops.rand(*x.shape), np.zeros(50, np.float32), path)
+    with pytest.warns(UserWarning, match="not checked, as the model draws random numbers"):
+        export(lambda x: x + ops.rand(*x.shape), np.zeros(50, np.float32), path)
     interpreter = Interpreter(mslite.convert(path, verify=False))
     first, second = (interpreter.run({"x": np.zeros(50, np.float32)})["output"] for _ in "12")
     assert len({*first, *second}) > 95
+
+
+def test_a_model_too_large_to_check_says_so(monkeypatch):
+    monkeypatch.setattr(checks, "MAX_CHECKED_BYTES", 10)
+    with pytest.warns(UserWarning, match="not checked, as the model has 0 MiB"):
+        export(nn.Dense(2, 2), normal(1, 2), "net.mir")
 
 
 def test_weights_past_the_limit_go_beside_the_model(monkeypatch):

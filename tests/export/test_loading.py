@@ -218,3 +218,16 @@ def test_a_wrong_call_is_explained():
     ]:
         with pytest.raises(mslite.Error, match=message):
             call()
+
+
+def test_constants_do_not_come_back_from_onnx_as_parameters(tmp_path):
+    dense, mask = nn.Dense(3, 3), np.tril(np.ones((3, 3), np.float32))
+
+    def masked(x):
+        return dense(x) * mask + mask[1], 3 if x.sum() > 0 else 4
+
+    x = normal(3, 3)
+    export(masked, x, tmp_path / "net.onnx")
+    net = load(tmp_path / "net.onnx")
+    assert list(net.parameters_dict()) == ["weight", "bias"]
+    assert_close(net(x)[0], masked(x)[0])

@@ -14,6 +14,7 @@ from mslite.ir.graph import Graph
 from mslite.ir.transforms.inlining import inline
 from mslite.ir.transforms.weights import constants_of
 from mslite.lite import Interpreter
+from mslite.train.core.location import warn
 from mslite.train.core.trees import flatten
 
 # The check holds the weights a few times over.
@@ -59,7 +60,10 @@ def check_file(
 ) -> None:
     """The file, converted and run, against the network run line by line."""
     stored = sum(x.data.nbytes for x in constants_of(graph) if x.data is not None)
-    if stored > MAX_CHECKED_BYTES or any(isinstance(n.op, ops.Random) for n in graph.all_nodes()):
+    is_random = any(isinstance(node.op, ops.Random) for node in graph.all_nodes())
+    if is_random or stored > MAX_CHECKED_BYTES:
+        reason = "draws random numbers" if is_random else f"has {stored >> 20} MiB of weights"
+        warn(f"the export is not checked, as the model {reason}; verify=False accepts that")
         return
     inputs = [x.numpy() for x in signature.examples]
     expected = [y.numpy() for y in flatten(signature.call(network, signature.examples))[0]]

@@ -31,6 +31,7 @@ OPSET, IR_VERSION = 18, 8
 # A protocol buffer holds less than 2 GiB.
 MAX_INLINE_BYTES = 2**31 - 2**20
 _MIN_EXTERNAL_BYTES, _PAGE_BYTES = 1024, 4096
+_MAX_NODE_BYTES = 1 << 24  # A larger constant may have to go beside the model.
 _SIMPLIFY = Pass("simplify", defaultdict(list, rules_of(identities, shapes, batch_norm)))
 _LAYOUT = Pass("layout", defaultdict(list, rules_of(identities, layout)))
 
@@ -107,8 +108,14 @@ def to_onnx(graph: Graph) -> OnnxModel:
     stored = [write.names.weight(x.name, np.asarray(x.data)) for x in weights]
     results = _write_graph(write, graph, [*(port.name for port in inputs), *stored])
     _name_results(write, results, [port.name for port in outputs])
+    # Whoever fine-tunes a model takes its float initializers for parameters.
+    fixed = {
+        name: helper.make_node("Constant", [], [name], name, value=numpy_helper.from_array(x))
+        for name, x in write.names.constants.items()
+        if name not in stored and x.dtype.kind == "f" and x.nbytes <= _MAX_NODE_BYTES
+    }
     body = helper.make_graph(
-        _needed(write.nodes, [port.name for port in outputs]),
+        _needed([*fixed.values(), *write.nodes], [port.name for port in outputs]),
         graph.name,
         list(map(_declared, inputs)),
         list(map(_declared, outputs)),
@@ -120,7 +127,7 @@ def to_onnx(graph: Graph) -> OnnxModel:
         producer_name="mslite",
         producer_version=mslite.__version__,
     )
-    read = {name for node in body.node for name in _names_read(node)}
+    read = {name for node in body.node for name in _names_read(node)} - fixed.keys()
     return OnnxModel(model, {k: x for k, x in write.names.constants.items() if k in read})
 
 

@@ -17,7 +17,7 @@ _MAX_COMPARED_BYTES = 1024
 
 
 class Names:
-    """What a model's graphs share. Every constant is an initializer of the outermost one."""
+    """What a model's graphs share. Every constant is held by the outermost one."""
 
     def __init__(self, reserved: Iterable[str]) -> None:
         self.constants: dict[str, Array] = {}

@@ -29,8 +29,10 @@ def find_weights(graph: Graph) -> Graph:
     stored = stored or [x for x in floats if x.name]
     if not stored:
         return _named_after_layers(graph, uses)
+    inner = (held for node in graph.all_nodes() for held in node.subgraphs.values())
+    results = [port.value for held in (graph, *inner) for port in held.outputs]
     found: dict[Value, Value] = {
-        x: Value(x.type, data=x.data) for x in uses.of if x.data is not None
+        x: Value(x.type, data=x.data) for x in (*uses.of, *results) if x.data is not None
     }
     found |= {x: uses.weight(x.name or "weight", x) for x in stored if uses.is_parameter(x)}
     return _replaced(graph, lambda x, node, slot: found.get(x, x))
