@@ -350,6 +350,7 @@ def test_values(function):
 
 
 @each_program()
+@pytest.mark.filterwarnings("ignore:no gradient follows")  # Some call float() on purpose.
 def test_gradients(function):
     eager = grad(loss_of(function))
     compiled = jit(eager)
