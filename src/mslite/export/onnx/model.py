@@ -112,7 +112,7 @@ def to_onnx(graph: Graph) -> OnnxModel:
     fixed = {
         name: helper.make_node("Constant", [], [name], name, value=numpy_helper.from_array(x))
         for name, x in write.names.constants.items()
-        if name not in stored and x.dtype.kind == "f" and x.nbytes <= _MAX_NODE_BYTES
+        if name not in stored and x.dtype.kind == "f" and x.ndim and x.nbytes <= _MAX_NODE_BYTES
     }
     body = helper.make_graph(
         _needed([*fixed.values(), *write.nodes], [port.name for port in outputs]),
