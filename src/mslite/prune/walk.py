@@ -1,6 +1,6 @@
 """Runs a graph on many samples a stretch at a time, with the tensors between stretches on disk."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from mslite.converter.passes import PASSES
@@ -12,13 +12,21 @@ from mslite.lossy.spool import Spool
 
 
 class Walk:
-    """`stops` lists the nodes that it will stop before, each with other values to have there."""
+    """`stops` lists the nodes that it will stop before, each with other values to have there.
 
-    def __init__(self, graph: Graph, inputs: Spool, stops: Mapping[Node, Sequence[Value]]) -> None:
-        self.changed: dict[Value, Array] = {}
-        """New data for constants of the nodes that have not run yet."""
+    `changed` has new data for constants, and may grow while their nodes lie ahead.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        inputs: Iterable[list[Array]],
+        stops: Mapping[Node, Sequence[Value]],
+        changed: Mapping[Value, Array],
+    ) -> None:
+        self._changed = changed
         self._ahead, self._stops = graph.nodes, stops
-        self._held, self._spool = [port.value for port in graph.inputs], inputs
+        self._held, self._samples = [port.value for port in graph.inputs], inputs
 
     def until(self, stop: Node) -> Iterator[dict[Value, Array]]:
         """Each sample's tensors, just before `stop` runs."""
@@ -32,16 +40,18 @@ class Walk:
         # The other passes would look for the origins of sizes, which lie before the stretch.
         stretch = PASSES[-1](Graph(taken, list(map(self._current, nodes)), given))
         runner = Interpreter(Model._adopt(write_model([stretch], {}))) if outputs else None
-        before, spool = self._held, self._spool
-        self._held, self._spool = [x for x in before if x in needed] + outputs, Spool()
-        for arrays in spool:
+        before, samples, spool = self._held, self._samples, Spool()
+        self._held, self._samples = [x for x in before if x in needed] + outputs, spool
+        for arrays in samples:
             tensors = dict(zip(before, arrays, strict=True))
             if runner:
                 results = runner.run({port.name: tensors[port.value] for port in taken})
                 tensors.update(zip(outputs, results.values(), strict=True))
-            self._spool.append(tensors[x] for x in self._held)
+            spool.append(tensors[x] for x in self._held)
             yield tensors
 
     def _current(self, node: Node) -> Node:
-        inputs = (replace(x, data=self.changed[x]) if x in self.changed else x for x in node.inputs)
+        inputs = (
+            replace(x, data=self._changed[x]) if x in self._changed else x for x in node.inputs
+        )
         return replace(node, inputs=tuple(inputs))

@@ -188,7 +188,9 @@ class _Lesson:
             if hint:
                 target = target.take(Term(build, build.constant(hint.channels)), target.rank - 1)
             error, axes = y - target, range(y.rank)
-            ratio = (error * error).sum(*axes) / ((target * target).sum(*axes) + 1e-12)
+            # Logits may share a large offset, which says nothing.
+            spread = target if y.size == 1 else target - target.mean(*axes)
+            ratio = (error * error).sum(*axes) / ((spread * spread).sum(*axes) + 1e-12)
             losses.append(ratio.reshape() * (hint.weight if hint else 1))
         forward = build.finish([Port("loss", total(losses).value)])
 
