@@ -119,6 +119,15 @@ def test_it_works_between_baked_processing():
     np.testing.assert_allclose(found, expected, atol=0.02)
 
 
+@pytest.mark.parametrize("scheme", ["int8", "w8"])
+def test_the_pruned_model_can_be_quantized(scheme):
+    source, unseen = deep(), normal(20, 10, seed=1)
+    options = {"prune": 0.5, "calibration": normal(400, 10), "tune": 0}
+    pruned, both = (mslite.convert(source, quant=x, **options) for x in (None, scheme))
+    assert len(bytes(both)) < len(bytes(pruned)) / 2
+    assert error(both, source, unseen) < error(pruned, source, unseen) + 0.03
+
+
 def test_the_most_that_an_error_offers_can_be_had():
     with pytest.raises(mslite.Error, match=r"ask for (0\.\d+) at most") as caught:
         mslite.convert(deep(), prune=0.99)

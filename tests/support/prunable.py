@@ -74,6 +74,9 @@ NETWORKS = {
         all = MatMul(x, w{12,96})  three = Concat<axis=0>(s, i{3,8,4})  r = Reshape(all, three)
         q = Gather<axis=2>(r, i0)
         k = Gather<axis=2>(r, i1)  v = Gather<axis=2>(r, i2)""" + ATTEND),
+    "one key and value for all heads": (TOKENS, [8], HEADS + """
+        qf = MatMul(x, w{12,32})  kf = MatMul(x, w{12,4})  vf = MatMul(x, w{12,4})
+        q = Reshape(qf, split)  k = Unsqueeze(kf, i{2})  v = Unsqueeze(vf, i{2})""" + ATTEND),
     "gated": ("n,t,12", [16], """
         a = MatMul(x, w{12,32})  u, g = Split<axis=2>(a)  s = Sigmoid(g)  h = Mul(u, s)
         b = MatMul(h, w{16,12})  y = Add(b, x)"""),

@@ -45,9 +45,11 @@ def rank_by_weights(coupling: Coupling, group: Group) -> Ranking:
         energy = squares.reshape(-1, squares.shape[-1]).sum(0)
         places = coupling.places(group, node.operands[0])
         read += _shares(energy)[places % len(energy)].sum(1)
-    harms = _shares(np.sqrt(written * read)) * len(readers)
-    order = np.argsort(harms, kind="stable")
-    return Ranking(order, harms[order])
+    shares = _shares(np.sqrt(written * read))
+    order = np.argsort(shares, kind="stable")
+    # What is lost, over what is left: it rises steeply, which spreads the cut over the layers.
+    lost = np.cumsum(np.append(0, shares[order]))
+    return Ranking(order, np.diff(lost / np.maximum(1 - lost, 1e-3) ** 2) * len(readers))
 
 
 def _shares(x: Array) -> Array:
@@ -193,7 +195,7 @@ class _Watch:
 
     def finish(self) -> _Surgery:
         if not self._rows:
-            return _Surgery(*[np.eye(len(self._places))] * 2, 1)
+            return _Surgery(np.eye(len(self._places)), np.eye(len(self._places)), 1)
         self._flush()
         mean = self._sum / self._rows
         covariance = self._moments[0] / self._rows - np.outer(mean, mean)

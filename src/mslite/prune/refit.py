@@ -28,11 +28,11 @@ class Refit:
         self._groups = getattr(old.op, "groups", 1)
         self._outputs = cut.kept_channels(old.outputs[0])
         self._filters = filters_of(old)[self._outputs].astype(np.float32)
-        self.pixels, self._columns = _pixels_behind(old, coupling)
+        self.pixels, self._columns = pixels_behind(old, coupling)
 
     def is_short_of_rows(self, samples: int) -> bool:
         pixels = math.prod(n for n in self.old.outputs[0].shape[:-1] if isinstance(n, int))
-        return samples * pixels < 2 * _ROWS_PER_UNKNOWN * filters_of(self.new)[0].size
+        return samples * pixels < 2 * _ROWS_PER_UNKNOWN * math.prod(filters_of(self.new).shape[1:])
 
     def solve(self, pairs: Iterator[tuple[Tensors, Tensors]], count: int, learnt: int) -> Tensors:
         own = filters_of(self.new)
@@ -128,7 +128,7 @@ def _joined(parts: list[list[Array]]) -> list[Array]:
     return wholes
 
 
-def _pixels_behind(node: Node, coupling: Coupling) -> tuple[Value, Array | None]:
+def pixels_behind(node: Node, coupling: Coupling) -> tuple[Value, Array | None]:
     """The map that a layer reads through a window, a flattening or an average; and for each of its
     channels, the columns of the flat filters that read it. None where there is no such map.
     """

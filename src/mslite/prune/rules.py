@@ -64,7 +64,9 @@ def _product(op: ops.MatMul, links: Links, node: Node) -> Array:
 def _attention(op: ops.Attention, links: Links, node: Node) -> Array:
     heads, axis = None, op.head_axes[3]
     for x, own_axis in zip(node.operands, (*op.head_axes[:3], 1), strict=False):
-        if x in links.labels or (x.data is None and x.shape[own_axis] != 1):
+        if x.shape[own_axis] == 1:  # All the heads share it.
+            links.pin([x])
+        elif x.data is None:
             own = links.only_along(links.of(x), own_axis).ravel()
             heads = own if heads is None else links.join(heads, own)
     heads = np.array(PINNED) if heads is None else heads

@@ -18,11 +18,12 @@ from mslite.prune.coupling import Coupling, find_coupling
 from mslite.prune.cutting import Cut, cut
 from mslite.prune.importance import rank_by_samples, rank_by_weights
 from mslite.prune.reconstruction import reconstruct
+from mslite.prune.refit import pixels_behind
 from mslite.tuning.distill import Hint, distill, with_constants
 
 _MAX_MEASURED = 16
 # Effort is counted in the original's multiply-adds, never in seconds, so that results repeat.
-_RANKING_WORK, _RECONSTRUCTION_WORK, _MAX_VIEWS = 2e11, 6e11, 16
+_RANKING_WORK, _RECONSTRUCTION_WORK, _MAX_VIEWS = 2e11, 1.7e12, 16
 _FEWEST, _MOST = 64, 2048
 _DISTILLATION_WORK, _MAX_EPOCHS, _BATCH, _RATE = 2e12, 30, 8, 3e-3
 
@@ -114,7 +115,10 @@ def _affordable(work: float, cost: float) -> int:
 
 
 def _hints(graph: Graph, coupling: Coupling, smaller: Cut) -> list[Hint]:
-    return []
+    """Maps that are averaged away say far more about each sample than the answers do."""
+    answering = [node for node in coupling.layers if node.outputs[0] in answers(graph)]
+    maps = (pixels_behind(node, coupling)[0] for node in answering)
+    return [Hint(smaller.counterparts[x], x, smaller.kept_channels(x)) for x in maps if x.rank == 4]
 
 
 def _weight_bytes(graph: Graph) -> int:

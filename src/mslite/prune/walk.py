@@ -51,7 +51,5 @@ class Walk:
             yield tensors
 
     def _current(self, node: Node) -> Node:
-        inputs = (
-            replace(x, data=self._changed[x]) if x in self._changed else x for x in node.inputs
-        )
-        return replace(node, inputs=tuple(inputs))
+        new = {x: replace(x, data=self._changed[x]) for x in node.operands if x in self._changed}
+        return replace(node, inputs=tuple(x and new.get(x, x) for x in node.inputs))
