@@ -134,7 +134,7 @@ def pixels_behind(node: Node, coupling: Coupling) -> tuple[Value, Array | None]:
     """
     x = source = node.operands[0]
     filters = filters_of(node)
-    if getattr(node.op, "groups", 1) > 1:
+    if getattr(node.op, "groups", 1) > 1 or not isinstance(x.shape[-1], int):
         return x, None
     if filters[0].size > filters.shape[-1]:
         return x, np.arange(filters[0].size).reshape(-1, filters.shape[-1]).T

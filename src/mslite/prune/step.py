@@ -118,7 +118,8 @@ def _hints(graph: Graph, coupling: Coupling, smaller: Cut) -> list[Hint]:
     """Maps that are averaged away say far more about each sample than the answers do."""
     answering = [node for node in coupling.layers if node.outputs[0] in answers(graph)]
     maps = (pixels_behind(node, coupling)[0] for node in answering)
-    return [Hint(smaller.counterparts[x], x, smaller.kept_channels(x)) for x in maps if x.rank == 4]
+    known = (x for x in maps if x.rank == 4 and x.producer and isinstance(x.shape[-1], int))
+    return [Hint(smaller.counterparts[x], x, smaller.kept_channels(x)) for x in known]
 
 
 def _weight_bytes(graph: Graph) -> int:
