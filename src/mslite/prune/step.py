@@ -10,6 +10,7 @@ from mslite._dtypes import DType
 from mslite.errors import Error
 from mslite.ir.graph import Graph, Node
 from mslite.ir.transforms.weights import constants_of
+from mslite.lossy.answers import answers
 from mslite.lossy.examples import Examples
 from mslite.lossy.job import Job, matches
 from mslite.prune.choosing import choose, require_reachable
