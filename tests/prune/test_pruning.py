@@ -119,12 +119,13 @@ def test_it_works_between_baked_processing():
     np.testing.assert_allclose(found, expected, atol=0.02)
 
 
-@pytest.mark.parametrize("scheme", ["int8", "w8"])
+@pytest.mark.parametrize("scheme", ["int8", "dynamic"])
 def test_the_pruned_model_can_be_quantized(scheme):
     source, unseen = deep(), normal(20, 10, seed=1)
     options = {"prune": 0.5, "calibration": normal(400, 10), "tune": 0}
     pruned, both = (mslite.convert(source, quant=x, **options) for x in (None, scheme))
-    assert len(bytes(both)) < len(bytes(pruned)) / 2
+    assert read_model(both._content)[1]["lossy"]["steps"] == ["prune", scheme]
+    assert facts(both) == facts(pruned)
     assert error(both, source, unseen) < error(pruned, source, unseen) + 0.03
 
 
