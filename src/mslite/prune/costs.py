@@ -12,9 +12,11 @@ from mslite.ir.graph import Graph, Node, Port, Value
 from mslite.ir.types import Array
 from mslite.lossy.running import Program
 from mslite.prune.coupling import Coupling
-from mslite.prune.layers import loses_whole_groups
+from mslite.prune.layers import filters_of, loses_whole_groups
 
 _COUNTED = ops.Linear | ops.Attention
+_PER_LAYER, _PER_WEIGHT = 3e7, 30
+_FEWEST_SAMPLES, _MOST_SAMPLES = 64, 2048
 # Without samples: a batch of one, and these for the other dynamic sizes, in turn.
 _GUESSES_FOR_IMAGES, _GUESSES = (224, 64, 32, 1), (128, 32, 16000, 1)
 
@@ -24,9 +26,12 @@ class Costs:
 
     def __init__(self, graph: Graph, coupling: Coupling, samples: Sequence[list[Array]]) -> None:
         nodes = [node for node in graph.all_nodes() if isinstance(node.op, _COUNTED)]
-        runs = _shapes(graph, samples)
+        runs = self._runs = _shapes(graph, samples)
         self._whole = np.array([np.mean([_count(node, x) for x in runs]) for node in nodes])
         self.total = float(self._whole.sum())
+        weights = sum(filters_of(node).size for node in coupling.layers)
+        self.effort = self.total + _PER_LAYER * len(nodes) + _PER_WEIGHT * weights
+        """What recovery spends on a sample, with its overheads as multiply-adds too."""
         # The share of each node's input and output channels that one unit of a group is.
         self._shares = np.zeros((2, len(coupling.groups), len(nodes)))
         layers = set(coupling.layers)
@@ -39,17 +44,25 @@ class Costs:
                         widths, len(coupling.channels[x].units)
                     )
 
+    def affordable_samples(self, work: float) -> int:
+        return int(np.clip(work / self.effort, _FEWEST_SAMPLES, _MOST_SAMPLES))
+
+    def elements(self, x: Value) -> float:
+        """The size of a layer's input or output."""
+        return float(np.mean([math.prod(_shape(x, run)) for run in self._runs]))
+
     def after(self, removed: Array) -> Array:
         """What is left when each group has lost so many units. `removed` may have several rows."""
         outputs, inputs = 1 - removed @ self._shares
         return np.asarray((outputs * inputs) @ self._whole)
 
 
+def _shape(x: Value, measured: Mapping[Value, Sequence[int]]) -> Sequence[int]:
+    return measured.get(x) or [n if isinstance(n, int) else 1 for n in x.shape]
+
+
 def _count(node: Node, measured: Mapping[Value, Sequence[int]]) -> int:
-    a, b, y = (
-        measured.get(x) or [n if isinstance(n, int) else 1 for n in x.shape]
-        for x in (*node.operands[:2], node.outputs[0])
-    )
+    a, b, y = (_shape(x, measured) for x in (*node.operands[:2], node.outputs[0]))
     op: Any = node.op
     if isinstance(op, ops.Attention):
         return math.prod(y[:3]) * b[3 - op.head_axes[1]] * (a[3] + y[3])

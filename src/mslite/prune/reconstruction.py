@@ -10,6 +10,7 @@ from mslite.ir.graph import Graph, Node, Value
 from mslite.ir.types import Array
 from mslite.lossy.answers import answers
 from mslite.lossy.examples import Examples
+from mslite.prune.costs import Costs
 from mslite.prune.coupling import Coupling
 from mslite.prune.cutting import Cut
 from mslite.prune.layers import bias_of, loses_whole_groups
@@ -19,9 +20,12 @@ from mslite.tuning.distill import split
 from mslite.tuning.trunk import Prepared, giving, image_entry, starting_at
 from mslite.tuning.views import varied
 
+# Of one tensor, over all the samples. A few such are on disk at a time.
+_MAX_SPOOLED_ELEMENTS, _FEWEST_SAMPLES = 1 << 27, 32
+
 
 def reconstruct(
-    original: Graph, coupling: Coupling, cut: Cut, examples: Examples, views: int
+    original: Graph, coupling: Coupling, costs: Costs, cut: Cut, examples: Examples, views: int
 ) -> dict[Value, Array]:
     """New data for constants of the cut graph. Each image is seen in this many `views`."""
     teacher = giving(original, answers(original))
@@ -32,9 +36,13 @@ def reconstruct(
     refits = [Refit(node, coupling, cut) for node in _disturbed(teacher, coupling, cut)]
     fitted: dict[Value, Array] = {}
     seen = 0
-    for refit in tracked(refits, len(refits), "Reconstructing layers"):
+    sizes = [costs.elements(x.old.operands[0]) for x in refits]
+    examples = examples[: max(int(_MAX_SPOOLED_ELEMENTS / max([1, *sizes])), _FEWEST_SAMPLES)]
+    for at, refit in tracked(enumerate(refits), len(refits), "Reconstructing layers"):
         # Large maps come first. They have rows enough without more views, which would fill a disk.
-        wanted = views if entry and refit.is_short_of_rows(len(examples)) else 1
+        has_room = views * len(examples) * max(sizes[at:]) <= _MAX_SPOOLED_ELEMENTS
+        is_short = refit.is_short_of_rows(len(examples) * costs.elements(refit.old.outputs[0]))
+        wanted = views if entry and has_room and is_short else 1
         if wanted > seen:
             seen, (first, second) = wanted, itertools.tee(_views(original, examples, wanted))
             before = Walk(teacher, first, {x.old: [x.pixels] for x in refits}, {})

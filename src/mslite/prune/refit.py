@@ -30,9 +30,9 @@ class Refit:
         self._filters = filters_of(old)[self._outputs].astype(np.float32)
         self.pixels, self._columns = pixels_behind(old, coupling)
 
-    def is_short_of_rows(self, samples: int) -> bool:
-        pixels = math.prod(n for n in self.old.outputs[0].shape[:-1] if isinstance(n, int))
-        return samples * pixels < 2 * _ROWS_PER_UNKNOWN * math.prod(filters_of(self.new).shape[1:])
+    def is_short_of_rows(self, output_elements: float) -> bool:
+        rows = output_elements / len(filters_of(self.old))
+        return rows < 2 * _ROWS_PER_UNKNOWN * math.prod(filters_of(self.new).shape[1:])
 
     def solve(self, pairs: Iterator[tuple[Tensors, Tensors]], count: int, learnt: int) -> Tensors:
         own = filters_of(self.new)
