@@ -99,6 +99,24 @@ SPARSE = without_zeros((3, 40), normal(3, 40).clip(0))
 case("quantize", ops.Quantize(low=-7, high=7), normal(4, 3), np.float32([0.1, 0.2, 1]), np.int8(1))
 case("widen", lambda x: x + Term(x.build, NARROW.emit(x.build)), normal(3, 40))
 case("densify", lambda x: x + Term(x.build, SPARSE.emit(x.build)), normal(3, 40))
+BYTES, FLOATS = whole(np.int8, 2, 5, 7, 4), normal(2, 5, 7, 4)
+TO_BYTES = {"to": DType.UINT8, "zero": 100, "low": 3, "high": 250}
+SUMMED = TO_BYTES | {"a_factor": 70, "b_factor": -45, "b_zero": 5, "sum_shift": 7}
+SCALING = np.int32([7, 9, 11, 13]), np.int32(12)
+POINT = {"strides": (1, 1), "dilations": (1, 1), "pads": (0, 0, 0, 0)}
+case("quantized add", ops.QuantizedAdd(a_zero=-3, **SUMMED), BYTES, BYTES[0, 0, 0])
+product = ops.QuantizedMul(a_zero=-3, b_zero=5, shift=9, **TO_BYTES)
+case("quantized mul", product, BYTES, BYTES[::-1], np.int32(5))
+case("look up", lambda x, table: x.apply(ops.LookUp(), table.reshape(256)), BYTES, whole("u1", 256))
+case("integer max pool", ops.IntegerMaxPool(**WINDOW, kernel=(3, 2)), BYTES)
+case("integer sum", ops.IntegerSum(start=1, stop=3, x_zero=9), BYTES)
+product = ops.QuantizedConv(x_zero=2, a_low=-90, a_high=80, **SUMMED, **POINT)
+operands = whole(np.int8, 4, 1, 1, 4), np.int32(77), BYTES[::-1], np.int8(3), *SCALING
+case("quantized conv", product, BYTES, *operands)
+case("quantized matmul", ops.QuantizedMatMul(x_zero=2, **TO_BYTES), BYTES // 9, BYTES[0, 0] // 9)
+operands = normal(4), FLOATS, np.int8(3), np.float32(1e-4)
+case("scaled conv", ops.ScaledConv(low=0, **POINT), BYTES, BYTES[0, :4, :1, None], *operands)
+case("scaled matmul", ops.ScaledMatMul(), FLOATS, BYTES[0, 0, :4], *operands)
 case("round rows", ops.RoundRows(), normal(4, 9))
 
 WINDOWS = {}

@@ -83,6 +83,7 @@ def test_only_these_operators_run_one_example_at_a_time():
     assert {op.__name__ for op in OPERATORS.values() if not hasattr(op, "batched")} == {
         *("Shape", "Random", "If", "Loop"),  # The walk has their rules.
         *("Iota", "NonZero", "Suppress", "IntegerConv", "IntegerMatMul", "Requantize"),
+        *("QuantizedConv", "QuantizedMatMul", "ScaledConv", "ScaledMatMul", "LookUp", "IntegerSum"),
         "ResizeImage",
         "Spectrogram",
     }

@@ -1,6 +1,7 @@
 """The `machine` fixture: each instruction set that can run here, and NEON under qemu."""
 
 import os
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from unittest import mock
@@ -10,6 +11,7 @@ from kernels.machine import Machine
 from support.models import native_model
 from support.tools import require_tool
 
+from mslite.errors import Error
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Port
 from mslite.lite.builder.library import (
@@ -19,20 +21,21 @@ from mslite.lite.builder.library import (
     Toolchain,
     compile_runtime,
 )
-from mslite.lite.kernels.language.isa import instruction_sets
+from mslite.lite.kernels.language.isa import ISAS, instruction_sets
+
+# The oldest core that has each set: a newer instruction would trap.
+ARM_CORES = {"neon": "cortex-a53", "dotprod": "cortex-a76", "i8mm": "max"}
 
 
-def _native_sets():
-    """Every set up to the one that the runtime picks when nothing lowers it."""
+def _runs_here(isa):
     build = Builder()
-    with mock.patch.dict(os.environ):
-        os.environ.pop("MSLITE_ISA", None)
-        best = native_model(build.finish([Port("y", build.constant(0))])).isa
-    names = [isa.name for isa in instruction_sets(Toolchain.host().triple)]
-    return names[: names.index(best) + 1]
+    with mock.patch.dict(os.environ, MSLITE_ISA=isa.name), suppress(Error):
+        return native_model(build.finish([Port("y", build.constant(0))]))
 
 
-NATIVE_SETS = _native_sets()
+NATIVE_SETS = [isa.name for isa in instruction_sets(Toolchain.host().triple) if _runs_here(isa)]
+EVERY_SET = list(dict.fromkeys([*NATIVE_SETS, *ARM_CORES]))
+EXTENSIONS = {isa.name for sets in ISAS.values() for isa in sets if isa.extends}
 
 
 @pytest.fixture(scope="session")
@@ -48,15 +51,24 @@ def build_driver(tmp_path_factory):
     return build
 
 
-@pytest.fixture(scope="session", params=list(dict.fromkeys([*NATIVE_SETS, "neon"])))
-def machine(request, build_driver):
-    if request.param in NATIVE_SETS:
+def _machine(name, build_driver):
+    if name in NATIVE_SETS:
         command = [build_driver(Toolchain.host())]
     else:
         cross = Toolchain("aarch64-unknown-linux-gnu", (require_tool("aarch64-linux-gnu-gcc"),))
-        # The oldest core that phones have: a newer instruction would trap.
-        command = [require_tool("qemu-aarch64"), "-cpu", "cortex-a53"]
+        command = [require_tool("qemu-aarch64"), "-cpu", ARM_CORES[name]]
         command.append(build_driver(cross, "-static"))
-    machine = Machine(request.param, command)
+    machine = Machine(name, command)
     yield machine
     machine.close()
+
+
+@pytest.fixture(scope="session", params=[name for name in EVERY_SET if name not in EXTENSIONS])
+def machine(request, build_driver):
+    yield from _machine(request.param, build_driver)
+
+
+@pytest.fixture(scope="session", params=EVERY_SET)
+def dot_machine(request, build_driver):
+    """Also the sets that add only dot products of bytes."""
+    yield from _machine(request.param, build_driver)

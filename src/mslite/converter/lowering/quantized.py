@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,6 +20,8 @@ UNBOUNDED: Range = (-math.inf, math.inf)
 _MULTIPLIER_BITS = 31
 # Two terms of 8 bits each, times 2**21, still fit an int32.
 _SUM_FRACTION_BITS = 21
+# So many bytes cannot overflow an int32 sum.
+MAX_SUMMED_BYTES = 1 << 23
 _EXPONENTIAL_BITS, _PROBABILITY_BITS = 30, 24
 
 
@@ -52,54 +55,26 @@ class Grid:
         """`q - zero`, as int32."""
         return build(ops.Sub(), build.cast(q, DType.INT32), self.zero)
 
+    def ending(self, clip: Range) -> dict[str, Any]:
+        """The attributes of a `ToBytes` that clips real numbers, and puts them on this grid."""
+        low, high = map(self.nearest, clip)
+        return {"to": self.dtype, "zero": self.zero, "low": low, "high": high}
+
 
 def limits_of(dtype: DType) -> tuple[int, int]:
     limits = np.iinfo(dtype.numpy)
     return int(limits.min), int(limits.max)
 
 
-def saturate(build: Builder, steps: Value, zero: Value, limits: Range | None = None) -> Value:
-    """Round a real number of steps, halves to even, and count them from `zero`, in its type."""
-    low, high = limits or limits_of(zero.dtype)
-    if zero.dtype.numpy.itemsize > 2:  # float32 cannot hold these limits.
-        steps = build.cast(steps, DType.FLOAT64)
-    moved = build(ops.Add(), build(ops.Round(), steps), build.cast(zero, steps.dtype))
-    return build.cast(build(ops.Min(), build(ops.Max(), moved, low), high), zero.dtype)
-
-
 def quantize(
-    build: Builder, x: Value, scale: Value, zero: Value, limits: Range | None = None
+    build: Builder, x: Value, scale: Value, zero: Value, limits: tuple[int, int] | None = None
 ) -> Value:
-    return saturate(build, build(ops.Div(), build.cast(x, scale.dtype), scale), zero, limits)
-
-
-def _before_narrowing(q: Value) -> Value:
-    """The floats that `saturate` made `q` from, if it did: they hold the same numbers.
-
-    Quantizing and dequantizing then fuse into one program, which stays on the vector kernel.
-    """
-    nodes, x = [], q
-    for expected in ops.Cast, ops.Min, ops.Max, ops.Add, ops.Round:
-        if not (x.producer and isinstance(x.producer.op, expected)):
-            return q
-        nodes.append(x.producer)
-        x = x.producer.operands[0]
-    whole, (high, low, zero) = nodes[0].operands[0], (node.operands[1] for node in nodes[1:4])
-    widening = zero.producer
-    is_whole = (
-        widening and isinstance(widening.op, ops.Cast) and widening.operands[0].dtype.is_integer
-    )
-    if not (is_whole and q.dtype.is_integer) or low.data is None or high.data is None:
-        return q
-    bounds, (least, most) = np.append(low.data, high.data), limits_of(q.dtype)
-    return whole if (bounds == np.clip(np.rint(bounds), least, most)).all() else q
+    low, high = limits or limits_of(zero.dtype)
+    return build(ops.Quantize(low=low, high=high), build.cast(x, scale.dtype), scale, zero)
 
 
 def dequantize(build: Builder, q: Value, scale: Value, zero: Value | None) -> Value:
-    steps = build.cast(_before_narrowing(q), scale.dtype)
-    if zero is not None:
-        steps = build(ops.Sub(), steps, build.cast(zero, scale.dtype))
-    return build(ops.Mul(), steps, scale)
+    return build(ops.Dequantize(), q, scale, zero or build.constant(0, q.dtype))
 
 
 def fixed_point(factor: ArrayLike) -> tuple[Array, Array]:
@@ -113,14 +88,17 @@ def fixed_point(factor: ArrayLike) -> tuple[Array, Array]:
     return np.asarray(multiplier, np.int32), np.asarray(shift, np.int32)
 
 
+def _scaling(scale: ArrayLike, to: Grid) -> tuple[Array, Array]:
+    # Other runtimes hold this ratio in float32; doing so too makes results agree more often.
+    with np.errstate(all="ignore"):
+        return fixed_point(np.divide(scale, to.scale, dtype=np.float32))
+
+
 def requantize(
     build: Builder, sums: Value, scale: ArrayLike, to: Grid, clip: Range = UNBOUNDED
 ) -> Value:
     """int32 `sums`, in steps of `scale` (one, or one for each channel), moved to another grid."""
-    # Other runtimes hold this ratio in float32; doing so too makes results agree more often.
-    with np.errstate(all="ignore"):
-        factor = np.divide(scale, to.scale, dtype=np.float32)
-    multiplier, shift = map(build.constant, fixed_point(factor))
+    multiplier, shift = map(build.constant, _scaling(scale, to))
     op = ops.Requantize(low=to.nearest(clip[0]), high=to.nearest(clip[1]))
     return build(op, sums, multiplier, shift, to.zero_point(build))
 
@@ -128,7 +106,11 @@ def requantize(
 def regrid(build: Builder, q: Value, grid: Grid, to: Grid, clip: Range = UNBOUNDED) -> Value:
     if grid == to and clip == UNBOUNDED:
         return q
-    return requantize(build, grid.centred(build, q), grid.scale, to, clip)
+
+    def moved(x: Value) -> Value:
+        return requantize(build, grid.centred(build, x), grid.scale, to, clip)
+
+    return look_up(build, q, moved) if q.dtype in ops.BYTE_DTYPES else moved(q)
 
 
 def add(
@@ -142,6 +124,12 @@ def add(
     # A power of two apart from the result's, so that the last step is a shift.
     _, exponent = math.frexp(max(grid.scale for _, grid in terms) / to.scale)
     step = math.ldexp(to.scale, exponent - _SUM_FRACTION_BITS)
+    (a, first), (b, second), shift = *terms, _SUM_FRACTION_BITS - exponent
+    if 0 < shift <= ops.MAX_SUM_SHIFT:
+        sign = -1 if isinstance(op, ops.Sub) else 1
+        left = {"a_zero": first.zero, "a_factor": round(first.scale / step)}
+        right = {"b_zero": second.zero, "b_factor": sign * round(second.scale / step)}
+        return build(ops.QuantizedAdd(sum_shift=shift, **left, **right, **to.ending(clip)), a, b)
     fine = [build(ops.Mul(), grid.centred(build, q), round(grid.scale / step)) for q, grid in terms]
     return requantize(build, build(op, *fine), step, to, clip)
 
@@ -149,15 +137,22 @@ def add(
 def multiply(
     build: Builder, factors: Sequence[tuple[Value, Grid]], to: Grid, clip: Range = UNBOUNDED
 ) -> Value:
-    product = build(ops.Mul(), *(grid.centred(build, q) for q, grid in factors))
-    return requantize(build, product, math.prod(grid.scale for _, grid in factors), to, clip)
+    (a, first), (b, second) = factors
+    multiplier, shift = _scaling(first.scale * second.scale, to)
+    op = ops.QuantizedMul(
+        a_zero=first.zero, b_zero=second.zero, shift=int(shift), **to.ending(clip)
+    )
+    return build(op, a, b, build.constant(multiplier))
 
 
 def look_up(build: Builder, q: Value, function: Callable[[Value], Value]) -> Value:
     """`function` of an 8-bit tensor, through a table that conversion folds to a constant."""
     # In this order a negative int8, which counts from the end, finds its own entry.
     every_byte = build.constant(np.arange(256, dtype=np.uint8).view(q.dtype.numpy))
-    return build(ops.Gather(axis=0), function(every_byte), build.cast(q, DType.INT32))
+    table = function(every_byte)
+    if table.dtype in ops.BYTE_DTYPES:
+        return build(ops.LookUp(), q, table)
+    return build(ops.Gather(axis=0), table, build.cast(q, DType.INT32))
 
 
 def softmax(build: Builder, q: Value, scale: float, to: Grid) -> Value:

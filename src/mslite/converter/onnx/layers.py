@@ -62,7 +62,12 @@ def average_pool(build: Builder, node: OnnxNode) -> Value:
 def max_pool(build: Builder, node: OnnxNode) -> list[Value]:
     x, op = node[0], ops.MaxPool(**_pooling_of(node))
     column_major = node.attribute("storage_order", 0)
-    y = _in_float32(build, op, x)
+    if x.dtype in ops.BYTE_DTYPES:
+        y = channels_first(
+            build, build(op.as_operator(ops.IntegerMaxPool), channels_last(build, x))
+        )
+    else:
+        y = _in_float32(build, op, x)
     is_exact = x.dtype == DType.FLOAT32 or x.dtype.numpy.itemsize <= 2
     if is_exact and not any(node.output_names[1:]):
         return [y]

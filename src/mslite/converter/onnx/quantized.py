@@ -34,11 +34,6 @@ def _lined_up(build: Builder, node: OnnxNode, parameter: Value) -> Value:
     return Term(build, parameter).along(axis, x.rank).value
 
 
-def _widened_now(build: Builder, x: Value, dtype: DType) -> Value:
-    """Folding leaves large constants narrow, but weights must not be converted on every run."""
-    return x if x.data is None else build.constant(x.data, dtype)
-
-
 @importer("QuantizeLinear", "com.microsoft.QuantizeLinear")
 def quantize_linear(build: Builder, node: OnnxNode) -> Value:
     node.ignore("saturate")  # It concerns only the 8-bit floats.
@@ -63,8 +58,11 @@ def dequantize_linear(build: Builder, node: OnnxNode) -> Value:
     code, zero = node.attribute("output_dtype", 0), node.optional(2)
     real = computed_dtype(declared_dtype(code)) if code else node[1].dtype
     scale = _lined_up(build, node, build.cast(node[1], real))
-    zero = zero and _widened_now(build, _lined_up(build, node, zero), real)
-    return quantized.dequantize(build, _widened_now(build, node[0], real), scale, zero)
+    q, zero = node[0], zero and _lined_up(build, node, zero)
+    if q.dtype.is_float:  # The narrow floats are held as wider ones.
+        steps = Term(build, q).cast(real) - (Term(build, zero).cast(real) if zero else 0)
+        return (steps * Term(build, scale)).value
+    return quantized.dequantize(build, q, scale, zero)
 
 
 @importer("DynamicQuantizeLinear")

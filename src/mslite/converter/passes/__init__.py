@@ -13,7 +13,7 @@ from mslite.converter.passes import (
     shapes,
     views,
 )
-from mslite.converter.passes.integers import leftovers
+from mslite.converter.passes.integers import layers, leftovers, movement, products
 from mslite.converter.passes.rewriter import Pass, rules_of
 
 # Every pass also folds constants, merges common subexpressions and drops dead code.
@@ -22,6 +22,7 @@ PASSES = (
     Pass("recognize", rules_of(identities, recognize, attention, embedding)),
     Pass("layout", rules_of(identities, layout)),
     Pass("fuse linear", rules_of(identities, views, backward, fuse_linear)),
+    Pass("integers", rules_of(identities, views, movement, products, layers, fuse_linear)),
     Pass("spell out quantization", rules_of(identities, leftovers)),
     Pass("fuse element-wise", rules_of(fuse_elementwise)),
 )

@@ -24,7 +24,7 @@ from mslite.ir.graph import Value
 from mslite.ir.types import Array
 
 _WEIGHT, _BIAS, _RESIDUAL = 1, 2, 3
-_LINEAR = named("y", produced_by(ops.Linear, where=lambda n: n.outputs[0].dtype == DType.FLOAT32))
+_LINEAR = named("y", produced_by(ops.Ending, where=lambda n: n.outputs[0].dtype == DType.FLOAT32))
 _STILL_NEEDED = Declined("the plain product is still needed, or already ends in something later")
 
 
@@ -58,7 +58,7 @@ def fold_scale(build: Rewriter, y: Value, c: Value, result: Value) -> Value | De
     op, weight, bias = node_of(y).op, node_of(y).inputs[_WEIGHT], _operand(y, _BIAS)
     if not _is_open(build, y) or _operand(y, _RESIDUAL):
         return _STILL_NEEDED
-    scales = _per_channel(y, c)
+    scales = _per_channel(y, c) if isinstance(op, ops.Linear) else None
     if scales is None or weight.data is None or (bias and bias.data is None):
         return Declined("needs constant weights and one scale for each channel")
     axis = 0 if isinstance(op, ops.Conv) else weight.rank - 1 - op.transpose_b

@@ -71,6 +71,17 @@ def merge_transposes(build: Rewriter, x: Value, inner: Value, outer: Value) -> V
     return build.transpose(x, [node_of(inner).op.order[axis] for axis in node_of(outer).op.order])
 
 
+_STORED = named("x", produced_by(ops.Dequantize, *map(constant, ("q", "scale", "zero"))))
+
+
+@rewrite(named("y", produced_by(ops.Transpose, _STORED)))
+def transpose_stored_weights(build: Rewriter, x: Value, y: Value, **operands: Value) -> Value:
+    """Folding leaves them as integers, for the integer layers."""
+    order = node_of(y).op.order
+    moved = (build.transpose(build.with_rank(v, y.rank), order) for v in node_of(x).inputs)
+    return build.amend(x, dict(enumerate(moved)))
+
+
 @rewrite(produced_by(ops.Sub, "x", constant("c")))
 def add_negated_constant(build: Rewriter, x: Value, c: Value) -> Value | Declined:
     """x - c == x + -c, so that other rules need to know only addition."""

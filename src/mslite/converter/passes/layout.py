@@ -27,9 +27,13 @@ def _order_of(x: Value) -> tuple[int, ...] | None:
     return x.producer.op.order if x.producer and isinstance(x.producer.op, ops.Transpose) else None
 
 
-@rewrite(
-    named("y", either(*map(produced_by, (ops.Pointwise, ops.Concat, ops.Quantize, ops.Dequantize))))
-)
+def _is_constant(x: Value) -> bool:
+    """Or stored as integers, which a later pass folds."""
+    is_stored = x.producer and isinstance(x.producer.op, ops.Dequantize)
+    return all(v.data is not None for v in (node_of(x).inputs if is_stored else [x]))
+
+
+@rewrite(named("y", either(produced_by(ops.Broadcasting), produced_by(ops.Concat))))
 def sink_through_operands(build: Rewriter, y: Value) -> Value | Declined:
     node = node_of(y)
     moved = next((x for x in node.inputs if _order_of(x) and x.rank == y.rank), None)
@@ -40,7 +44,7 @@ def sink_through_operands(build: Rewriter, y: Value) -> Value | Declined:
 
     def is_free(x: Value) -> bool:
         return (
-            x.data is not None
+            _is_constant(x)
             or _order_of(x) == order
             # Only an older transpose counts, or two would take turns at sinking for ever.
             or build.has_computed(ops.Transpose(order=back), x, before=moved)
@@ -59,6 +63,11 @@ def _transposed_back(build: Rewriter, x: Value, order: tuple[int, ...]) -> Value
     if _order_of(x) != order and moves_only_unit_axes(x.shape, back):
         return build.reshape(x, [x.shape[axis] for axis in back])
     return build.transpose(x, back)
+
+
+@rewrite(named("y", produced_by(ops.LookUp, _TRANSPOSED)))
+def sink_through_table(build: Rewriter, x: Value, moved: Value, y: Value) -> Value:
+    return build.transpose(build.amend(y, {0: x}), node_of(moved).op.order)
 
 
 @rewrite(named("y", produced_by(ops.Reduce, _TRANSPOSED)))

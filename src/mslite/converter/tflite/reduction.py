@@ -18,8 +18,6 @@ _KINDS = {
     "REDUCE_ANY": Reduction.MAX,
     "REDUCE_ALL": Reduction.MIN,
 }
-# So many bytes cannot overflow an int32 sum.
-_MAX_INTEGER_TERMS = 1 << 23
 
 
 def _reduce(build: Builder, node: TfliteNode, kind: Reduction, axes: list[int]) -> Value:
@@ -29,8 +27,11 @@ def _reduce(build: Builder, node: TfliteNode, kind: Reduction, axes: list[int]) 
         return build.cast(build.reduce(number, kind, axes), q.dtype)
     count = dims.product(q.shape[axis] for axis in axes)
     is_sum = kind != Reduction.PRODUCT
-    if grids and is_sum and isinstance(count, int) and 0 < count <= _MAX_INTEGER_TERMS:
-        sums = build.reduce(grids[0].centred(build, q), Reduction.SUM, axes)
+    if grids and is_sum and isinstance(count, int) and 0 < count <= quantized.MAX_SUMMED_BYTES:
+        if axes and axes[-1] - axes[0] < len(axes):
+            sums = build(ops.IntegerSum(start=axes[0], stop=axes[-1] + 1, x_zero=grids[0].zero), q)
+        else:
+            sums = build.reduce(grids[0].centred(build, q), Reduction.SUM, axes)
         scale = grids[0].scale / (count if kind == Reduction.MEAN else 1)
         return quantized.requantize(build, sums, scale, grids[1])
     x = node[0]

@@ -52,7 +52,7 @@ def _integer_mean(build: Builder, node: TfliteNode, q: Value, channels: int) -> 
     one, window = build.constant(1, DType.INT8), window_of(node.options)
     pooled = _pool(node, Term(build, q).cast(DType.FLOAT32), ops.Reduction.MEAN).value
     if _is_global(node, q, pooled):
-        sums = Term(build, q).cast(DType.INT32).reduce(ops.Reduction.SUM, 1, 2)
+        sums = Term(build, q).apply(ops.IntegerSum(start=1, stop=3, x_zero=0))
         counts = sums.like(np.prod(_kernel(node)).item())
     else:
         sums = sum_windows(q, channels)
@@ -76,9 +76,11 @@ def average_pool(build: Builder, node: TfliteNode) -> Value:
 
 @importer("MAX_POOL_2D")
 def max_pool(build: Builder, node: TfliteNode) -> Value:
-    # float32 holds every narrow integer, so the result is exact.
-    y = _pool(node, Term(build, node.stored(0)).cast(DType.FLOAT32), ops.Reduction.MAX)
-    grid = node.outputs[0].grid
+    x, grid = Term(build, node.stored(0)), node.outputs[0].grid
+    if x.dtype in ops.BYTE_DTYPES:
+        y = x.apply(ops.IntegerMaxPool(kernel=_kernel(node), **window_of(node.options)))
+    else:  # float32 holds every narrow integer, so the result is exact.
+        y = _pool(node, x.cast(DType.FLOAT32), ops.Reduction.MAX)
     return _activate_stored(node, y, grid) if grid else node.activate(y).value
 
 

@@ -143,13 +143,18 @@ def spell_out(op: ops.GridOperator, *inputs: Any) -> Term:
     return op.spelled_out(*inputs)
 
 
-@lowers(ops.Requantize)
-def requantize(op: ops.Requantize, x: Term, multiplier: Term, count: Term, zero: Term) -> Term:
+def rescale(x: Term, multiplier: Term, count: Term) -> Term:
+    """As `ops.rescaled`."""
     product = x.cast(DType.INT64) * multiplier.cast(DType.INT64)
     count = count.clip(0, ops.MAX_SHIFT).cast(DType.INT64)
     divisor = _shifted(count.like(1), count, left=True)
     quotient = product.apply(ops.ShiftRight(), count)
     rounds_up = (product - quotient * divisor) * 2 + (quotient & quotient.like(1)) > divisor
-    y = quotient + rounds_up.cast(DType.INT64) + zero.reshape().cast(DType.INT64)
+    return quotient + rounds_up.cast(DType.INT64)
+
+
+@lowers(ops.Requantize)
+def requantize(op: ops.Requantize, x: Term, multiplier: Term, count: Term, zero: Term) -> Term:
+    y = rescale(x, multiplier, count) + zero.reshape().cast(DType.INT64)
     y = y.where(y > op.low, op.low)
     return y.where(y < op.high, op.high).cast(zero.dtype).conform(*x.shape)

@@ -31,7 +31,7 @@ def version_of(node: Node) -> int:
     opcodes = {opcode_of(op)}
     if isinstance(op, ops.Elementwise):
         opcodes.update(op.program[:: ops.STEP_WORDS])
-    if isinstance(op, ops.Linear) and op.activation:
+    if isinstance(op, ops.Ending) and op.activation:
         opcodes.add(op.activation)
     return max(
         [

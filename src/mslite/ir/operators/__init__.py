@@ -2,6 +2,8 @@
 
 from mslite.ir.operators.attention import *
 from mslite.ir.operators.bits import *
+from mslite.ir.operators.byte_layers import *
+from mslite.ir.operators.byte_products import *
 from mslite.ir.operators.compressed import *
 from mslite.ir.operators.control import *
 from mslite.ir.operators.convolution import *

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from mslite.ir.terms import Gradients, Term
 
 
-class Linear(Operator):
+class Ending(Operator):
     """A product that ends in `activation(clip(product + bias + residual, low, high))`.
 
     `activation` is the opcode of an `Activation`, or 0. The residual has the result's shape.
@@ -51,6 +51,10 @@ class Linear(Operator):
         if not self.is_affine:
             y = np.clip(y, self.low, self.high)
         return OPERATORS[self.activation]().reference(y) if self.activation else y
+
+
+class Linear(Ending):
+    """A product of floats."""
 
     def gradient(self, dy: Term, y: Term, x: Term, weight: Term, *ending: Term | None) -> Gradients:
         if self.activation:

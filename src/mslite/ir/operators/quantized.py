@@ -1,6 +1,7 @@
 """Integer arithmetic for quantized networks. Every kernel gives exactly these results."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mslite._dtypes import DType
 from mslite.ir import dims
@@ -15,7 +16,7 @@ BYTE_DTYPES = (DType.INT8, DType.UINT8)
 MAX_SHIFT = 62
 
 
-def _require_per_channel(x: TensorType | None, dtype: DType, channels: Dim, role: str) -> None:
+def require_per_channel(x: TensorType | None, dtype: DType, channels: Dim, role: str) -> None:
     if x is None:
         return
     require(
@@ -28,6 +29,14 @@ def _centred(x: Array, zero: Array | None, axis: int = -1) -> Array:
     """`x - zero` as float64, in which sums of products of bytes are exact."""
     wide = x.astype(np.float64)
     return wide if zero is None else wide - zero.reshape(-1, *[1] * (x.ndim - 1 - axis % x.ndim))
+
+
+def rescaled(x: Array, multiplier: ArrayLike, shift: ArrayLike) -> Array:
+    """`x * multiplier / 2**shift` as int64, rounded once. Halves go to the even integer."""
+    bits = np.asarray(shift, np.int64).clip(0, MAX_SHIFT)
+    product = x.astype(np.int64) * np.asarray(multiplier)
+    quotient = product >> bits
+    return np.asarray(quotient + (2 * (product - (quotient << bits)) + (quotient & 1) > 1 << bits))
 
 
 class IntegerProduct(Operator):
@@ -59,9 +68,9 @@ class IntegerProduct(Operator):
         require({x.dtype, weight.dtype} <= set(BYTE_DTYPES), "it takes int8 or uint8")
         factors = (TensorType(DType.FLOAT32, factor.shape) for factor in (x, weight))
         shape = self.on_floats().infer(*factors).shape
-        _require_per_channel(x_zero, x.dtype, 1, "input's zero point")
-        _require_per_channel(weight_zero, weight.dtype, shape[-1], "weights' zero point")
-        _require_per_channel(bias, DType.INT32, shape[-1], "bias")
+        require_per_channel(x_zero, x.dtype, 1, "input's zero point")
+        require_per_channel(weight_zero, weight.dtype, shape[-1], "weights' zero point")
+        require_per_channel(bias, DType.INT32, shape[-1], "bias")
         return TensorType(DType.INT32, shape)
 
     def reference(
@@ -119,8 +128,8 @@ class Requantize(Operator, opcode=37):
     ) -> TensorType:
         require(x.dtype == DType.INT32, "the input is not int32")
         channels = x.shape[-1] if x.rank else 1
-        _require_per_channel(multiplier, DType.INT32, channels, "multiplier")
-        _require_per_channel(shift, DType.INT32, channels, "shift")
+        require_per_channel(multiplier, DType.INT32, channels, "multiplier")
+        require_per_channel(shift, DType.INT32, channels, "shift")
         require(
             zero.dtype.is_integer and zero.dtype.numpy.itemsize <= 2 and zero.size == 1,
             "the zero point is not one integer of 8 or 16 bits",
@@ -132,9 +141,5 @@ class Requantize(Operator, opcode=37):
         return TensorType(zero.dtype, x.shape)
 
     def reference(self, x: Array, multiplier: Array, shift: Array, zero: Array) -> Array:
-        product = x.astype(np.int64) * multiplier
-        divisor = np.int64(1) << shift.astype(np.int64).clip(0, MAX_SHIFT)
-        quotient, remainder = np.divmod(product, divisor)
-        rounded = quotient + (2 * remainder + quotient % 2 > divisor)
-        clipped = np.clip(rounded + zero.item(), self.low, self.high)
+        clipped = np.clip(rescaled(x, multiplier, shift) + zero.item(), self.low, self.high)
         return np.asarray(clipped, zero.dtype).reshape(x.shape)

@@ -7,7 +7,6 @@ from typing import Any
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Graph, Value
-from mslite.ir.operator import Operator
 from mslite.ir.terms import Term
 from mslite.ir.transforms.inlining import inline, same_inputs
 
@@ -20,7 +19,7 @@ def straight_through(graph: Graph) -> Graph:
     """
     build = Builder()
 
-    def emit(op: Operator, inputs: Sequence[Any]) -> Sequence[Value]:
+    def emit(op: Any, inputs: Sequence[Any]) -> Sequence[Value]:
         inner = {k: straight_through(v) for k, v in vars(op).items() if isinstance(v, Graph)}
         rounding = inputs[0].producer if isinstance(op, ops.Dequantize) else None
         if not (rounding and isinstance(rounding.op, ops.Quantize)):

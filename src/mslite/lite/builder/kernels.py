@@ -38,6 +38,12 @@ class KernelObject:
     def path(self) -> Path:
         return self.stem.with_suffix(".o")
 
+    def serves(self, isa: Isa) -> bool:
+        if self.isa is None or self.isa == isa:
+            return True
+        package = self.module.split(".")[-2]
+        return self.isa.name == isa.extends and package not in _packages_for(isa)
+
     @property
     def is_compiled(self) -> bool:
         return self.path.exists() and self.stem.with_suffix(".json").exists()
@@ -49,11 +55,13 @@ class KernelObject:
 
 def compile_kernels(triple: str) -> list[KernelObject]:
     folder = _cache_folder()
-    variants = [("scalar", None), *(("vector", isa) for isa in instruction_sets(triple))]
     batches = []
-    for package, isa in variants:
-        paths = sorted((PACKAGE_ROOT / "mslite/lite/kernels" / package).glob("[!_]*.py"))
-        modules = [f"mslite.lite.kernels.{package}.{path.stem}" for path in paths]
+    for isa in None, *instruction_sets(triple):
+        modules = [
+            f"mslite.lite.kernels.{package}.{path.stem}"
+            for package in _packages_for(isa)
+            for path in sorted((PACKAGE_ROOT / "mslite/lite/kernels" / package).glob("[!_]*.py"))
+        ]
         keys = {name: fingerprint([name, _COMPILER], f"{triple} {isa}") for name in modules}
         batches.append([KernelObject(name, isa, folder / key) for name, key in keys.items()])
     objects = [item for batch in batches for item in batch]
@@ -63,6 +71,12 @@ def compile_kernels(triple: str) -> list[KernelObject]:
             stale = [[item for item in batch if not item.is_compiled] for batch in batches]
             list(pool.map(lambda batch: _compile(batch, triple), filter(None, stale)))
     return objects
+
+
+def _packages_for(isa: Isa | None) -> list[str]:
+    if isa is None:
+        return ["scalar"]
+    return ["dot"] if isa.extends else ["vector", "integer", "dot"]
 
 
 def _cache_folder() -> Path:

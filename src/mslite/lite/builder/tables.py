@@ -56,13 +56,14 @@ def source(objects: Sequence[KernelObject], sets: Sequence[Isa]) -> str:
     faults = ", ".join(f'"{abi.FAULT_TEXTS[fault]}"' for fault in abi.Fault)
     dtypes = ", ".join(f'{{"{dtype}", {dtype.numpy.itemsize}}}' for dtype in DType)
     lines = [
+        '#include "cpu.h"',
         '#include "tables.h"',
         f"const char *const msl_fault_texts[] = {{{faults}}};",
         f'const msl_dtype_info msl_dtypes[] = {{{{"?", 0}}, {dtypes}}};',
         *_operators(),
     ]
     for isa in sets:
-        kernels = [k for item in objects if item.isa in (None, isa) for k in item.kernels]
+        kernels = [k for item in objects if item.serves(isa) for k in item.kernels]
         lines += _kernels(isa, sorted(kernels, key=lambda kernel: -kernel["priority"]))
     rows = (f'{{"{isa.name}", has_{isa.name}, kernels_{isa.name}}}' for isa in reversed(sets))
     lines.append(f"const msl_isa msl_isas[] = {{{', '.join(rows)}, {{0}}}};")

@@ -50,7 +50,8 @@ def machine_type(annotation: Any) -> Any:
 
 def symbol_of(body: Callable[..., Any]) -> str:
     *_, folder, module = body.__module__.split(".")
-    return f"msl_{ISA.name if folder == 'vector' else folder}_{module}_{body.__name__}"
+    variant = {"vector": ISA.base, "integer": ISA.base, "dot": ISA.name}.get(folder)
+    return "_".join(filter(None, ("msl", variant, folder, module, body.__name__)))
 
 
 def inline(body: F) -> F:

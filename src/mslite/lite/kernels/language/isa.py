@@ -1,12 +1,15 @@
 """The instruction sets that kernels are compiled for."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
 class Isa:
-    """`probe` is a C expression that is true on a machine that can run the set."""
+    """`probe` is a C expression that is true on a machine that can run the set.
+
+    A set that `extends` another adds only dot products of bytes, and shares its other kernels.
+    """
 
     name: str
     cpu: str
@@ -14,28 +17,44 @@ class Isa:
     lanes: int
     registers: int
     probe: str = "1"
+    extends: str = ""
+
+    @property
+    def base(self) -> str:
+        return self.extends or self.name
+
+    def extended(self, name: str, features: str, *needs: str) -> "Isa":
+        probes = [self.probe, *(f"msl_cpu_has(MSL_CPU_{feature})" for feature in needs)]
+        features = ",".join(filter(None, (self.features, features)))
+        return replace(
+            self, name=name, features=features, probe=" && ".join(probes), extends=self.name
+        )
 
 
 def _x86_has(*features: str) -> str:
     return " && ".join(f'__builtin_cpu_supports("{feature}")' for feature in features)
 
 
+_AVX2 = Isa("avx2", "haswell", "", 8, 16, _x86_has("avx2", "fma", "bmi2"))
+_HAS_AVX512 = _x86_has("avx512f", "avx512bw", "avx512dq", "avx512vl")
+# Without this feature LLVM splits every vector in two.
+_AVX512 = Isa("avx512", "skylake-avx512", "-prefer-256-bit", 16, 32, _HAS_AVX512)
+_NEON = Isa("neon", "generic", "+neon", 4, 32)
+
 # For each architecture, from the baseline to the best.
 ISAS = {
     "x86_64": (
         Isa("portable", "x86-64", "", 4, 16),
-        Isa("avx2", "haswell", "", 8, 16, _x86_has("avx2", "fma", "bmi2")),
-        # Without this feature LLVM splits every vector in two.
-        Isa(
-            "avx512",
-            "skylake-avx512",
-            "-prefer-256-bit",
-            16,
-            32,
-            _x86_has("avx512f", "avx512bw", "avx512dq", "avx512vl"),
-        ),
+        _AVX2,
+        _AVX2.extended("avxvnni", "+avxvnni", "AVX_VNNI"),
+        _AVX512,
+        _AVX512.extended("avx512vnni", "+avx512vnni", "AVX512_VNNI"),
     ),
-    "aarch64": (Isa("neon", "generic", "+neon", 4, 32),),
+    "aarch64": (
+        _NEON,
+        _NEON.extended("dotprod", "+dotprod", "DOT_PRODUCT"),
+        _NEON.extended("i8mm", "+dotprod,+i8mm", "DOT_PRODUCT", "I8MM"),
+    ),
 }
 FALLBACK = (Isa("portable", "generic", "", 4, 16),)
 

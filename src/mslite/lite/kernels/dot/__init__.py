@@ -1,0 +1,1 @@
+"""Products of bytes, compiled also for each set that adds dot products."""

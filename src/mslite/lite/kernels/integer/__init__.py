@@ -1,0 +1,1 @@
+"""Kernels on bytes, compiled for each width of vector."""
