@@ -8,10 +8,13 @@ import argparse
 import statistics
 import sys
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from multiprocessing import get_context
 from pathlib import Path
 
+import numpy as np
 from peers import find_model, open_mslite, open_peer, relative_error, sample_inputs
 
 MODELS = ["mobilenetv2", "mobilenetv3_small", "resnet18", "resnet50", "minilm", "distilbert_sst2"]
@@ -36,20 +39,29 @@ def take_turn() -> list[float]:
     return times
 
 
-def compare(model: Path, threads: int, turns: int) -> list[float]:
-    """Median seconds: ours, then the peer's."""
-    context = get_context("spawn")
-    with ProcessPoolExecutor(1, context) as ours, ProcessPoolExecutor(1, context) as theirs:
-        found = ours.submit(load, open_mslite, model, threads)
-        expected = theirs.submit(load, open_peer, model, threads)
-        if not relative_error(found.result(), expected.result()) <= TOLERANCE:
-            sys.exit(f"{model.stem}: the outputs differ")
-        times = {ours: [], theirs: []}
+def take_turns(
+    runtimes: list[tuple[Callable, Path]], threads: int, turns: int
+) -> tuple[list[list[np.ndarray]], list[list[float]]]:
+    """Each runtime's outputs for its model, and the seconds of each of its runs."""
+    with ExitStack() as stack:
+        pools = [
+            stack.enter_context(ProcessPoolExecutor(1, get_context("spawn"))) for _ in runtimes
+        ]
+        loads = [p.submit(load, *pair, threads) for p, pair in zip(pools, runtimes, strict=True)]
+        outputs, times = [each.result() for each in loads], [[] for _ in runtimes]
         for _ in range(turns):
-            for process, taken in times.items():
+            for process, taken in zip(pools, times, strict=True):
                 time.sleep(PAUSE_SECONDS * (threads > 1))
                 taken += process.submit(take_turn).result()
-    return [statistics.median(taken) for taken in times.values()]
+    return outputs, times
+
+
+def compare(model: Path, threads: int, turns: int) -> list[float]:
+    """Median seconds: ours, then the peer's."""
+    outputs, times = take_turns([(open_mslite, model), (open_peer, model)], threads, turns)
+    if not relative_error(*outputs) <= TOLERANCE:
+        sys.exit(f"{model.stem}: the outputs differ")
+    return [statistics.median(taken) for taken in times]
 
 
 def main() -> None:

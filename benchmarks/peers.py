@@ -66,4 +66,5 @@ def relative_error(found: list[np.ndarray], expected: list[np.ndarray]) -> float
     pairs = list(zip(found, expected, strict=True))
     if any(a.shape != b.shape for a, b in pairs):
         return np.inf
-    return float(np.max([np.abs(a - b).max() / np.abs(b).max() for a, b in pairs]))
+    wide = [(a.astype(np.float64), b.astype(np.float64)) for a, b in pairs]
+    return float(np.max([np.abs(a - b).max() / np.abs(b).max() for a, b in wide]))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mslite.converter.passes.integers.operands import dequantized, quantized, stored
+from mslite.converter.passes.integers.operands import dequantized, grid_of, quantized, stored
 from mslite.converter.passes.patterns import either, named, node_of, produced_by
 from mslite.converter.passes.rewriter import Declined, Rewriter, rewrite
 from mslite.ir import operators as ops
@@ -25,6 +25,19 @@ def _convert(build: Rewriter, like: Value, x: Value) -> Value:
     return build.amend(like, {0: x, 1: scale, 2: zero})
 
 
+_ROUNDED = named("x", produced_by(ops.Dequantize, quantized("given"), where=grid_of))
+
+
+@rewrite(named("y", produced_by(ops.Transpose, _ROUNDED)))
+def transpose_input_first(
+    build: Rewriter, given: Value, result: Value, x: Value, y: Value
+) -> Value | Declined:
+    """Floats have the faster kernel for it."""
+    if given.producer or not (build.used_once(result) and build.used_once(x)):
+        return Declined("needs a model's input that is quantized for this alone")
+    return _convert(build, x, _convert(build, result, _move(build, y, given)))
+
+
 @rewrite(named("y", either(*(produced_by(op, dequantized("x")) for op in _MOVING))))
 def dequantize_after_moving(build: Rewriter, x: Value, y: Value) -> Value:
     return _convert(build, x, _move(build, y, node_of(x).inputs[0]))
@@ -37,16 +50,6 @@ def quantize_before_moving(build: Rewriter, x: Value, y: Value, result: Value) -
     if not (build.used_once(y) and x.producer and isinstance(x.producer.op, ops.ScaledProduct)):
         return Declined("no product could quantize as it goes")
     return _move(build, y, _convert(build, result, x))
-
-
-@rewrite(named("y", produced_by(ops.Transpose, quantized("x"))))
-def transpose_before_quantizing(
-    build: Rewriter, x: Value, y: Value, result: Value
-) -> Value | Declined:
-    """Floats have the faster kernel for it."""
-    if not build.used_once(result) or x.producer:
-        return Declined("only an input that is quantized for this alone")
-    return _convert(build, result, _move(build, y, x))
 
 
 @rewrite(quantized(named("y", produced_by(ops.Concat))))
