@@ -127,8 +127,8 @@ def add(
     (a, first), (b, second), shift = *terms, _SUM_FRACTION_BITS - exponent
     if 0 < shift <= ops.MAX_SUM_SHIFT:
         sign = -1 if isinstance(op, ops.Sub) else 1
-        left = {"a_zero": first.zero, "a_factor": round(first.scale / step)}
-        right = {"b_zero": second.zero, "b_factor": sign * round(second.scale / step)}
+        left: Any = {"a_zero": first.zero, "a_factor": round(first.scale / step)}
+        right: Any = {"b_zero": second.zero, "b_factor": sign * round(second.scale / step)}
         return build(ops.QuantizedAdd(sum_shift=shift, **left, **right, **to.ending(clip)), a, b)
     fine = [build(ops.Mul(), grid.centred(build, q), round(grid.scale / step)) for q, grid in terms]
     return requantize(build, build(op, *fine), step, to, clip)

@@ -134,9 +134,9 @@ def round_row(x: Floats, count: int, target: Bytes, lowest: int, scale: Floats) 
         poison += fma(a, 0.0, b * 0.0)
     below = np.float32(max_lanes(0.0 - low))
     span = max(np.float32(max_lanes(high)) + below, np.float32(LEAST_ROW_SPAN))
-    gain, zeros = splat(np.float32(255) / span), new_block()
+    gain, zeros = splat(np.float32(255) / span), new_block()  # type: ignore[arg-type]
     store_rounded(zeros, gain * float(below))
-    scale[0] = span / np.float32(255) + sum_lanes(poison)
+    scale[0] = span / np.float32(255) + sum_lanes(poison)  # type: ignore[assignment]
     zero = (zeros[0] & 255) + lowest
     _round(x, target, count, gain, False, zero, lowest, lowest + 255)
     return zero
