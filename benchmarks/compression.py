@@ -8,6 +8,7 @@ minilm are compared on the first column of TSV, with the first 200 lines to cali
 """
 
 import argparse
+import json
 import subprocess
 import sys
 import tempfile
@@ -87,8 +88,9 @@ def compare(folder: Path, case: str, turns: int, scratch: Path) -> None:
 def compare_embeddings(folder: Path, sentences: Path, tokenizer: Path) -> None:
     from tokenizers import Tokenizer
 
-    encoder = Tokenizer.from_file(str(tokenizer))
-    encoder.no_padding()
+    settings = json.loads(tokenizer.read_text()) | {"padding": None}
+    encoder = Tokenizer.from_str(json.dumps(settings))
+    encoder = encoder.compile() if hasattr(encoder, "compile") else encoder
     texts = [line.split("\t")[0] for line in sentences.read_text().splitlines()[1:]]
     samples = [
         {"input_ids": [x.ids], "attention_mask": [x.attention_mask], "token_type_ids": [x.type_ids]}

@@ -44,13 +44,13 @@ def test_the_first_depthwise_and_grouped_convolutions_stay_dense():
     assert [name for name in found if "conv" in name] == dense + ["conv_densified"] * 2
 
 
-def test_samples_win_accuracy_back():
+@pytest.mark.parametrize("tune", [None, 2])
+def test_samples_win_accuracy_back(tune):
     x, source = related(700, 96), mlp(96, 128, 64)
     expected = run_onnxruntime(source, {"x": x[600:]})["y"]
-    plain, fitted = (
-        mslite.convert(source, sparsity=0.7, calibration=given)
-        for given in (None, [{"x": part} for part in np.split(x[:600], 20)])
-    )
+    samples = [{"x": part} for part in np.split(x[:600], 20)]
+    plain = mslite.convert(source, sparsity=0.7)
+    fitted = mslite.convert(source, sparsity=0.7, calibration=samples, tune=tune)
     errors = [relative_error(run(model, x[600:]), expected) for model in (plain, fitted)]
     assert errors[1] < 0.4 * errors[0]
     for weights in load(bytes(fitted)).trainable_params():

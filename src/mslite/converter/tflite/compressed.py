@@ -32,6 +32,6 @@ def as_stored(node: TfliteNode, weights: Value) -> Value:
     else:
         return weights
     words = ops.pack_fields(fields.reshape(rows, -1), bits)
-    each = (np.broadcast_to(x, rows).astype(np.float32)[:, None] for x in factors)
+    each = (np.full(rows, x, np.float32)[:, None] for x in factors)
     op = ops.Widen(shape=stored.shape, bits=bits)
     return Stored(op, (words, *each)).emit(node.build, tensor.name)

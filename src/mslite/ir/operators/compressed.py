@@ -30,7 +30,7 @@ def pack_fields(fields: Array, bits: int) -> Array:
 
 def unpack_fields(words: Array, bits: int, count: int) -> Array:
     """The first `count` fields of each row: bool for 1 bit, int8 for 4 and 8, float16 for 16."""
-    fields = np.ascontiguousarray(words).view(np.float16 if bits == 16 else np.int8)
+    fields: Array = np.ascontiguousarray(words).view(np.float16 if bits == 16 else np.int8)
     if bits == 1:
         fields = np.unpackbits(fields.view(np.uint8), axis=1, bitorder="little").view(bool)
     elif bits == 4:

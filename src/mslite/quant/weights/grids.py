@@ -42,9 +42,8 @@ class Grid:
     def nearest(self, weights: Array, column: int) -> Array:
         """One column's weights, in any shape, moved onto the grid."""
         scales, zeros = (x[:, column // self.group if self.group else 0] for x in self._factors)
-        return ((self._round(weights.ravel(), scales, zeros) - zeros) * scales).reshape(
-            weights.shape
-        )
+        fields = self._round(weights.ravel(), scales, zeros)
+        return np.reshape((fields - zeros) * scales, weights.shape)
 
     def store(self, weights: Array) -> Stored:
         words = ops.pack_fields(self.fields(weights.reshape(len(weights), -1)), self.bits)

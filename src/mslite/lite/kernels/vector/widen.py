@@ -24,7 +24,7 @@ from mslite.lite.kernels.language.narrow import (
     load_int4s,
     load_int8s,
 )
-from mslite.lite.kernels.language.simd import LANES, Vec, load, prefetch, splat, store
+from mslite.lite.kernels.language.simd import LANES, Vec, fma, load, prefetch, splat, store
 from mslite.lite.kernels.scalar.compressed import (
     Stored,
     describe,
@@ -46,12 +46,12 @@ WidenAttributes = attributes_of(Widen)
 PAIR = 2 * LANES
 _GATHER_BYTES, _GATHER_INPUTS = GatherAttributes.size_bytes, 2
 _LINE_BYTES = 64
-# A panel is made in pieces of this depth, whose words and factors are turned on the stack.
-_PIECE = 128
+# A panel is made in pieces of at most this depth, whose words and factors are turned on the stack.
+_PIECE, _PIECE_WORDS = 384, 96
 _PIECE_GROUPS = _PIECE // GROUP_MULTIPLE + 1
-_new_words = local(Floats, _PIECE // 2 * LANES)
+_new_words = local(Floats, _PIECE_WORDS * LANES)
 _new_factors = local(Floats, _PIECE_GROUPS * LANES)
-_new_factor_rows = local(Floats, (_PIECE_GROUPS + 1) * LANES)
+_new_factor_rows = local(Floats, _PIECE_GROUPS * LANES + LANES)
 _new_pair, _new_halves = local(Floats, PAIR), local(UInt16s, LANES)
 
 
@@ -157,12 +157,12 @@ def _turn_factors(
 
 @inline
 def _widen_word(
-    word: Vec, bits: int, count: int, scale: Vec, zero: Vec, target: Floats, stride: int
+    word: Vec, bits: int, count: int, scale: Vec, offset: Vec, target: Floats, stride: int
 ) -> None:
     for i in range(WORD_BITS // bits):
         if i < count:
             field = half_fields(word)[i % 2] if bits == 16 else integer_field(word, i, bits)
-            store(target + i * stride, (field - zero) * scale)
+            store(target + i * stride, fma(field, scale, offset))
 
 
 @inline
@@ -171,25 +171,27 @@ def _widen_lanes(
 ) -> None:
     words, scales, zeros = _new_words(), _new_factors(), _new_factors()
     size, fields, row_words = group_size(stored), WORD_BITS // bits, last_size(stored.words)
-    groups, group = ceil_div(stored.depth, size), k // size
+    groups, group = (1, 0) if size == stored.depth else (ceil_div(stored.depth, size), k // size)
     while k < stop:
-        end = min(k + _PIECE, stop)
+        end = min(k + min(_PIECE, _PIECE_WORDS * fields), stop)
         source = Floats(stored.words.data) + (row * row_words + k // fields)
         transpose_strided(source, row_words, rows, ceil_div(end - k, fields), words)
-        for lane in range(LANES):  # The next panel's, which arrive while this one is multiplied.
-            for line in range(0, _PIECE * bits // 8, _LINE_BYTES):
+        # A later panel's words, which arrive while this one is multiplied.
+        for line in range(0, (end - k) * bits // 8, _LINE_BYTES):
+            for lane in range(LANES):
                 prefetch(Bytes(source + (lane + 2 * stride) * row_words) + line)
         count = 1 if groups == 1 else (end - 1) // size - group + 1
         _turn_factors(stored.second, row * groups + group, rows, count, 1.0, scales)
         _turn_factors(stored.third, row * groups + group, rows, count, 0.0, zeros)
         word = words
         for at in range(0, count * LANES, LANES):
-            scale, zero, last = load(scales + at), load(zeros + at), min((group + 1) * size, end)
+            scale, last = load(scales + at), min((group + 1) * size, end)
+            offset = load(zeros + at) * scale * -1.0
             while k + fields <= last:
-                _widen_word(load(word), bits, fields, scale, zero, target, stride)
+                _widen_word(load(word), bits, fields, scale, offset, target, stride)
                 word, target, k = word + LANES, target + fields * stride, k + fields
             if k < last:
-                _widen_word(load(word), bits, last - k, scale, zero, target, stride)
+                _widen_word(load(word), bits, last - k, scale, offset, target, stride)
                 k = last
             group += int(k == (group + 1) * size)
 

@@ -15,7 +15,7 @@ from mslite.lite.kernels.language.kernel import Kernel
 from mslite.lite.kernels.language.memory import Bytes, Floats, copy_bytes, local
 from mslite.lite.kernels.language.narrow import QUAD
 from mslite.lite.kernels.language.simd import LANES, Vecs, fma, load, prefetch, splat, store
-from mslite.lite.kernels.scalar.compressed import Stored, new_stored
+from mslite.lite.kernels.scalar.compressed import new_stored
 from mslite.lite.kernels.scalar.planning import ceil_div, last_size, round_up
 from mslite.lite.kernels.vector.activations import activate
 from mslite.lite.kernels.vector.columns import transpose_strided
@@ -53,6 +53,7 @@ class Widening(Layer):
 
     slab: int
     width: int
+    row_groups: int
 
 
 @routine
@@ -77,8 +78,8 @@ def _plan(node: Node, is_conv: bool) -> int:
         return fault
     depth, size = layer.stored.depth, group_size(layer.stored)
     if layer.taps == 1 and layer.blocks.rows <= _FEW_ROWS and (size == depth or size % PAIR == 0):
-        layer.width = 0
-        floats = _FEW_ROWS * depth + 2 * LANES * ceil_div(depth, size)
+        layer.width, layer.row_groups = 0, ceil_div(depth, size)
+        floats = _FEW_ROWS * depth + 2 * LANES * layer.row_groups
     else:
         layer.slab = depth
         if layer.taps == 1:
@@ -128,15 +129,15 @@ def _multiply_panels(layer: Widening, whole: Product, first: int, panels: Floats
 
 @inline
 def _dots(
-    stored: Stored, bits: int, row: int, rows: int, x: Floats, factors: Floats, target: Floats
+    layer: Widening, bits: int, row: int, rows: int, x: Floats, factors: Floats, target: Floats
 ) -> None:
     """Four vectors, whose lanes add up to the products of `x` with four rows' whole pairs.
 
     A group's scale and zero are applied to its sum. The last row stands in for those past `rows`.
     """
-    sums, firsts, seconds = _new_sums(), _new_sums(), _new_sums()
+    stored, sums, firsts, seconds = layer.stored, _new_sums(), _new_sums(), _new_sums()
     size, row_bytes, pair_bytes = group_size(stored), 4 * last_size(stored.words), PAIR * bits // 8
-    groups, depth, last = ceil_div(stored.depth, size), stored.depth & -PAIR, rows - 1
+    groups, depth, last = layer.row_groups, stored.depth & -PAIR, rows - 1
     source = stored.words.data + row * row_bytes
     ahead, k = source + max(QUAD * row_bytes, _AHEAD_BYTES), 0
     for i in range(QUAD):
@@ -169,17 +170,17 @@ def _dots(
 
 
 @routine
-def _dot_lanes(stored: Stored, row: int, rows: int, x: Floats, factors: Floats, y: Floats) -> None:
+def _dot_lanes(layer: Widening, row: int, rows: int, x: Floats, factors: Floats, y: Floats) -> None:
+    stored, groups = layer.stored, layer.row_groups
     bits, whole = WidenAttributes(stored.attributes).bits, stored.depth & -PAIR
-    groups = ceil_div(stored.depth, group_size(stored))
     for i in range(0, rows, QUAD):
         own, target = factors + i * groups, y + i * LANES
         if bits == 4:
-            _dots(stored, 4, row + i, rows - i, x, own, target)
+            _dots(layer, 4, row + i, rows - i, x, own, target)
         elif bits == 8:
-            _dots(stored, 8, row + i, rows - i, x, own, target)
+            _dots(layer, 8, row + i, rows - i, x, own, target)
         else:
-            _dots(stored, 16, row + i, rows - i, x, own, target)
+            _dots(layer, 16, row + i, rows - i, x, own, target)
     tail, rest = _new_tail(), stored.depth - whole
     for i in range(rows if rest else 0):
         widen_row(stored, row + i, whole, tail)
@@ -198,8 +199,8 @@ def _part_even_from_odd(x: Floats, count: int, target: Floats) -> None:
 
 
 @inline
-def _multiply_few(stored: Stored, product: Product, first: int, scratch: Floats) -> None:
-    depth, groups = stored.depth, ceil_div(stored.depth, group_size(stored))
+def _multiply_few(layer: Widening, product: Product, first: int, scratch: Floats) -> None:
+    stored, depth, groups = layer.stored, layer.stored.depth, layer.row_groups
     scales, partial, turned = scratch + _FEW_ROWS * depth, _new_square(), _new_square()
     for row in range(product.rows if WidenAttributes(stored.attributes).bits == 4 else 0):
         _part_even_from_odd(product.table[row], depth, scratch + row * depth)
@@ -210,7 +211,7 @@ def _multiply_few(stored: Stored, product: Product, first: int, scratch: Floats)
         if stored.third:
             read_factors(stored.third, at, count * groups, 0.0, scales + LANES * groups)
         for row in range(product.rows):
-            _dot_lanes(stored, first + column, count, product.table[row], scales, partial)
+            _dot_lanes(layer, first + column, count, product.table[row], scales, partial)
             transpose_strided(partial, LANES, count, LANES, turned)
             y = load_first(product.bias + column, count) if product.bias else splat(0.0)
             for lane in range(LANES):
@@ -228,7 +229,7 @@ def run(node: Node, task: int, scratch: Bytes) -> None:
     if layer.width:
         _multiply_panels(layer, product, first, rest)
     else:
-        _multiply_few(layer.stored, product, first, rest)
+        _multiply_few(layer, product, first, rest)
 
 
 conv_widening = Kernel(Conv, accepts_conv, plan_conv, run, Widening, absorbs=Widen)
