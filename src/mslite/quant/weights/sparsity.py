@@ -83,7 +83,8 @@ def _refit_in_turn(
     own = {x.nodes[0]: x for x in tensors if len(x.nodes) == 1 and x.weights[0].size <= _MAX_DEPTH}
     layers = [layer for node in graph.nodes if node in own and (layer := Layer.of(node))]
     inputs = Spool(sample.inputs for sample in examples[:MAX_SAMPLES])
-    before, after, found = Walk(graph, inputs, {}), Walk(graph, inputs, {}), {}
+    changed: dict[Value, Array] = {}
+    before, after, found = Walk(graph, inputs, {}, {}), Walk(graph, inputs, {}, changed), {}
     for layer in tracked(layers, len(layers), "Refitting sparse layers"):
         matrix = layer.matrix[0]
         depth, pairs = (
@@ -102,5 +103,5 @@ def _refit_in_turn(
                 sparse = refitted(matrix, rows[0], rows[1], fraction)
             if np.isfinite(sparse).all():
                 found[own[layer.node]] = sparse
-                after.changed[layer.node.operands[1]] = layer.as_weight(sparse)
+                changed[layer.node.operands[1]] = layer.as_weight(sparse)
     return found
