@@ -59,6 +59,7 @@ PLACEMENTS = {
     "float residual": (lambda x: conv(x, conv(x)), "ScaledConv ScaledConv Quantize"),
     "activation": (lambda x: conv(x, activation=ops.Gelu.opcode), "ScaledConv Quantize"),
     "table": (lambda x: pair(conv(x), 0.05).apply(ops.HardSwish()), "QuantizedConv LookUp"),
+    "two tables": (lambda x: x * pair(x.apply(ops.Sigmoid()), 1 / 255, 0), "LookUp"),
     "dense": (dense, "QuantizedMatMul"),
     "difference": (lambda x: x - pair(x.move(1, 2)), "Transpose QuantizedAdd"),
     "gate": (gated, "IntegerSum Elementwise Elementwise Quantize QuantizedMul"),

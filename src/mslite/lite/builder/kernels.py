@@ -15,6 +15,7 @@ from mslite.lite.builder.fingerprint import PACKAGE_ROOT, fingerprint
 from mslite.lite.kernels.language.isa import TARGET_VARIABLE, Isa, instruction_sets
 
 _COMPILER = "mslite.lite.builder.aot"
+_KERNELS = PACKAGE_ROOT / "mslite/lite/kernels"
 
 # Numba must hand over plain, unoptimized IR: LLVM tunes it later for the real target.
 _NUMBA_OPTIONS = {
@@ -55,15 +56,18 @@ class KernelObject:
 
 def compile_kernels(triple: str) -> list[KernelObject]:
     folder = _cache_folder()
-    batches = []
-    for isa in None, *instruction_sets(triple):
-        modules = [
-            f"mslite.lite.kernels.{package}.{path.stem}"
-            for package in _packages_for(isa)
-            for path in sorted((PACKAGE_ROOT / "mslite/lite/kernels" / package).glob("[!_]*.py"))
-        ]
-        keys = {name: fingerprint([name, _COMPILER], f"{triple} {isa}") for name in modules}
-        batches.append([KernelObject(name, isa, folder / key) for name, key in keys.items()])
+    sets, batches = instruction_sets(triple), []
+    # A process for each batch. The short ones come last, so that the cores finish together.
+    for packages in ["scalar"], ["vector"], ["integer", "dot"]:
+        for isa in None, *sets:
+            modules = [
+                f"mslite.lite.kernels.{package}.{path.stem}"
+                for package in packages
+                if package in _packages_for(isa)
+                for path in sorted((_KERNELS / package).glob("[!_]*.py"))
+            ]
+            keys = {name: fingerprint([name, _COMPILER], f"{triple} {isa}") for name in modules}
+            batches.append([KernelObject(name, isa, folder / key) for name, key in keys.items()])
     objects = [item for batch in batches for item in batch]
     if not all(item.is_compiled for item in objects):
         with open(folder / "lock", "w") as lock, ThreadPoolExecutor(os.cpu_count()) as pool:

@@ -35,8 +35,11 @@ def _tabulate(y: Value, tables: dict[Value, Array], sources: list[Value], depth:
         return y.data.size == 1
     node, found = y.producer, stored(y)
     if node and found:
-        sources.append(found.q)
-        every_byte = np.arange(256, dtype=np.uint8).view(found.q.dtype.numpy)
+        q, every_byte = found.q, np.arange(256, dtype=np.uint8).view(found.q.dtype.numpy)
+        if q.producer and isinstance(q.producer.op, ops.LookUp):  # Two tables make one.
+            earlier, table = q.producer.operands
+            q, every_byte = (q, every_byte) if table.data is None else (earlier, table.data)
+        sources.append(q)
         operands = [
             every_byte,
             *(np.ravel(x.data) for x in node.operands[1:] if x.data is not None),
