@@ -19,6 +19,7 @@ from mslite.ir import dims
 from mslite.ir import operators as ops
 from mslite.ir.evaluate import apply_reference
 from mslite.ir.graph import Value
+from mslite.ir.terms import Term
 from mslite.ir.types import Array
 
 _MAX_FUNCTIONS = 16
@@ -98,7 +99,8 @@ def sum_bytes(build: Rewriter, x: Value, y: Value) -> Value | Declined:
     total = build(ops.Mul(), build.cast(build(summing, found.q), y.dtype), found.grid.scale)
     if op.kind == ops.Reduction.SUM:
         return total
-    return build(ops.Div(), total, build.cast(build.reshape(build.sizes([count]), ()), y.dtype))
+    sizes = Term(build, found.q).apply(ops.Shape()).slice(0, op.start, op.stop)
+    return build(ops.Div(), total, sizes.reduce(ops.Reduction.PRODUCT, 0).cast(y.dtype).value)
 
 
 @rewrite(quantized(named("y", produced_by(ops.AveragePool, dequantized("x")))))
