@@ -22,6 +22,7 @@ from mslite.ir.types import Array, TensorType
 from mslite.lossy.answers import answers
 from mslite.lossy.examples import Examples
 from mslite.lossy.running import Program
+from mslite.tuning.losses import divergence, may_be_logits, squared_error
 from mslite.tuning.trunk import Prepared, giving, image_entry, starting_at
 from mslite.tuning.views import varied
 
@@ -78,10 +79,11 @@ def distill(
     lesson, adam = _Lesson(student, teacher, hints), _Adam(weights, masks or {})
     random = np.random.default_rng(0)
 
-    def held_out_error() -> float:
-        sums = sum(lesson.errors(samples[i], adam.weights) for i in judges)
-        errors, variances = np.reshape(sums, (2, -1))
-        return float(np.mean(errors / np.maximum(variances, 1e-30)))
+    def held_out_errors() -> Array:
+        errors, spreads, apart = np.sum(
+            [lesson.errors(samples[i], adam.weights) for i in judges], 0
+        ).T
+        return np.array([np.mean(errors / np.maximum(spreads, 1e-30)), apart.sum()])
 
     def draw() -> Iterator[list[Array]]:
         while True:
@@ -93,15 +95,15 @@ def distill(
                 yield sample
 
     best, drawn = [x.copy() for x in adam.weights], draw()
-    lowest = first = held_out_error() if judges else math.nan
+    lowest = first = held_out_errors() if judges else np.full(2, math.nan)
     for step in tracked(range(steps if judges and weights else 0), steps, "Distilling"):
         gradients = lesson.gradients([next(drawn) for _ in range(batch_size)], adam.weights)
         progress = (step + 0.5) / steps
         adam.step(gradients, rate * min(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP)))
         is_check = (step + 1) * _CHECKS // steps > step * _CHECKS // steps
-        if is_check and (error := held_out_error()) < lowest:
-            best, lowest = [x.copy() for x in adam.weights], error
-    return Tuned(dict(zip(weights, best, strict=True)), first, lowest)
+        if is_check and ((errors := held_out_errors()) < lowest).all():
+            best, lowest = [x.copy() for x in adam.weights], errors
+    return Tuned(dict(zip(weights, best, strict=True)), float(first[0]), float(lowest[0]))
 
 
 def split(count: int) -> tuple[list[int], list[int]]:
@@ -138,20 +140,19 @@ class _Lesson:
         self._stacked: tuple[object, Program] | None = None
 
     def errors(self, sample: Sequence[Array], weights: Sequence[Array]) -> Array:
-        """The squared error of each answer, and then the variance of each."""
+        """A row for each answer: its squared error, its spread and its divergence."""
         if not self._judge:
-            build = Builder()
+            build, rows = Builder(), []
             inputs = same_inputs(build, self._student)
             found = inline(build, self._student, inputs)
             wanted = inline(build, self._teacher, inputs[: len(sample)])
-            count = len(found) - len(self._hints)
-            values = enumerate(found[:count] + wanted[:count])
-            self._judge = Program(lower_markers(build.finish([Port(str(i), y) for i, y in values])))
-        results = [y.astype(np.float64) for y in self._judge([*sample, *weights])]
-        ys, targets = results[: len(results) // 2], results[len(results) // 2 :]
-        errors = [np.square(y - t).sum() for y, t in zip(ys, targets, strict=True)]
-        spreads = [np.square(t - t.mean() if t.size > 1 else t).sum() for t in targets]
-        return np.array(errors + spreads)
+            for pair in list(zip(found, wanted, strict=True))[: len(found) - len(self._hints)]:
+                y, target = (Term(build, x).cast(DType.FLOAT32) for x in pair)
+                error, spread = squared_error(y, target)
+                apart = divergence(y, target) if may_be_logits(y.value) else error
+                rows += [Port("", x.value) for x in (error, spread, apart)]
+            self._judge = Program(lower_markers(build.finish(rows)))
+        return np.array(self._judge([*sample, *weights]), np.float64).reshape(-1, 3)
 
     def gradients(self, samples: list[list[Array]], weights: Sequence[Array]) -> list[Array]:
         shapes = {tuple(x.shape for x in sample) for sample in samples}
@@ -182,16 +183,14 @@ class _Lesson:
 
         hints: list[Hint | None] = [None] * (len(self._teacher.outputs) - len(self._hints))
         losses = []
-        for y, target, hint in zip(
-            results(self._student), results(self._teacher), [*hints, *self._hints], strict=True
-        ):
+        columns = results(self._student), results(self._teacher), [*hints, *self._hints]
+        for port, y, target, hint in zip(self._teacher.outputs, *columns, strict=True):
             if hint:
                 target = target.take(Term(build, build.constant(hint.channels)), target.rank - 1)
-            error, axes = y - target, range(y.rank)
-            # Logits may share a large offset, which says nothing.
-            spread = target if y.size == 1 else target - target.mean(*axes)
-            ratio = (error * error).sum(*axes) / ((spread * spread).sum(*axes) + 1e-12)
-            losses.append(ratio.reshape() * (hint.weight if hint else 1))
+            error, spread = squared_error(y, target)
+            losses.append(error / (spread + 1e-12) * (hint.weight if hint else 1))
+            if not hint and may_be_logits(port.value):
+                losses.append(divergence(y, target))
         forward = build.finish([Port("loss", total(losses).value)])
 
         build = Builder()

@@ -28,7 +28,9 @@ def image_entry(graph: Graph) -> Entry | None:
     if image.rank != 4 or image.shape[3] not in (1, 3) or image.dtype != DType.FLOAT32:
         return None
     axes = [1, 2]
-    while x.producer and isinstance(op := x.producer.op, ops.Transpose | ops.Pointwise | ops.StopGradient):
+    while x.producer and isinstance(
+        op := x.producer.op, ops.Transpose | ops.Pointwise | ops.StopGradient
+    ):
         axes = [op.order[axis] for axis in axes] if isinstance(op, ops.Transpose) else axes
         x = next((y for y in x.producer.operands if y.data is None), x.producer.operands[0])
     if [x] == [port.value for port in graph.inputs] and (x.dtype, x.rank) == (image.dtype, 4):
