@@ -12,6 +12,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import quantization_tasks as tasks
@@ -40,17 +41,33 @@ def bert_tokenizer() -> Path:
     return Path(hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", "tokenizer.json"))
 
 
-def measure(model: mslite.lite.Model, task: tasks.Task, count: int | None) -> tuple[float, float]:
-    """The score in points, and the median milliseconds on one thread."""
-    runner, scores, seconds = runner_of(model, threads=1), [], []
+class Figures(NamedTuple):
+    """Points, the median seconds on one thread, the file's bytes, and some outputs."""
+
+    score: float
+    seconds: float
+    size: int
+    outputs: np.ndarray
+
+
+def measure(model: mslite.lite.Model, task: tasks.Task, count: int | None) -> Figures:
+    runner, scores, seconds, outputs = runner_of(model, threads=1), [], [], []
     for raw, label in task.samples[tasks.CALIBRATION :][:count]:
         inputs = runner.feed(raw if isinstance(raw, str) else {"": task.load(raw)})
         start = time.process_time()
         y = next(iter(runner.interpreter.run(inputs).values()))
         seconds.append(time.process_time() - start)
         scores.append(task.score(y, label))
+        outputs += [y.ravel()] * (len(outputs) * y.size < 1 << 24)
     right, total = np.sum(scores, 0)
-    return 100 * right / total, 1000 * np.median(seconds)
+    size = len(model._content)
+    return Figures(100 * right / total, np.median(seconds), size, np.concatenate(outputs))
+
+
+def compared(old: Figures, new: Figures) -> str:
+    error = np.linalg.norm(new.outputs - old.outputs) / np.linalg.norm(old.outputs)
+    ratios = f"{old.size / new.size:.2f} | {old.seconds / new.seconds:.2f}"
+    return f"{old.score:.2f} | {old.score - new.score:.2f} | {error:.1%} | {ratios}"
 
 
 def peak_megabytes(arguments: argparse.Namespace, count: int) -> float:
@@ -69,25 +86,21 @@ def main() -> None:
     parser.add_argument("--tokenizer", type=Path)
     parser.add_argument("--fashion", type=Path, default="/usr/share/datasets/fashion-mnist")
     arguments, floats = parser.parse_args(), {}
-    print("| Case | Float | Quantized | Drop | Smaller | Faster | Conversion, s (processor) |")
+    print("| Case | Float | Drop | Error | Smaller | Faster | Conversion, s (processor) |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     for case in (x for x in arguments.cases if x != "memory"):
         name, _, scheme = case.partition(":")
         (scheme, _, epochs), task = scheme.partition("+"), open_task(name, arguments)
         if name not in floats:
             plain = mslite.convert(task.model, preprocess=task.options.get("preprocess"))
-            floats[name] = *measure(plain, task, arguments.judged), len(plain._content)
+            floats[name] = measure(plain, task, arguments.judged)
         options = {"quant": scheme, "calibration": task.calibration, "target": arguments.target}
         options |= {"max_drop": 1 if scheme == "auto" else None, "tune": int(epochs or 0)}
         start, used = time.perf_counter(), time.process_time()
         model = mslite.convert(task.model, **options, **task.options)
         took = f"{time.perf_counter() - start:.0f} ({time.process_time() - used:.0f})"
-        (score, latency), (before, slow, size) = (
-            measure(model, task, arguments.judged),
-            floats[name],
-        )
-        ratios = f"{size / len(model._content):.2f} | {slow / latency:.2f}"
-        print(f"| {case} | {before:.2f} | {score:.2f} | {before - score:.2f} | {ratios} | {took} |")
+        figures = compared(floats[name], measure(model, task, arguments.judged))
+        print(f"| {case} | {figures} | {took} |", flush=True)
     for count in (50, 200, 1000) if "memory" in arguments.cases else ():
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
             peak = pool.submit(peak_megabytes, arguments, count).result()

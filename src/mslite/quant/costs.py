@@ -7,6 +7,9 @@ from mslite.quant.layers import Layer
 from mslite.quant.placement import Mode, Modes, place, readers_of
 from mslite.quant.targets import Target
 
+_BYTES_AT_ONCE = 4
+_NODE_NANOSECONDS = 100
+
 
 class Costs:
     """Operators that are in float whatever is chosen, such as attention, are left out."""
@@ -45,12 +48,14 @@ class Costs:
         rounded = [x.x for x, mode in modes.items() if mode is Mode.DYNAMIC]
         rounded += [*placement.entering, *filter(is_widened, in_bytes)]
         # Sorted, because the order of a set must not reach the last bits.
-        return total + target.rounding * sum(sorted(sizes[x] for x in rounded))
+        return total + sum(sorted(target.rounding * sizes[x] + _NODE_NANOSECONDS for x in rounded))
 
     def _layer(self, layer: Layer, is_integer: bool, gives_bytes: bool) -> float:
         target, results = self._target, self._sizes[layer.y]
         depth = layer.weight.size // layer.weight.shape[layer.filter_axis]
+        if is_integer and not layer.is_depthwise:
+            depth += depth // layer.channels * (-layer.channels % _BYTES_AT_ONCE)
         each = (target.depthwise if layer.is_depthwise else target.dense)[is_integer]
         total = max(results * depth * each, layer.weight.size * target.weight[is_integer])
         has_table = gives_bytes and layer.activation is not None
-        return total + results * (target.result[is_integer] + has_table * target.table)
+        return total + results * (target.result[gives_bytes] + has_table * target.table)

@@ -1,10 +1,14 @@
 """Runs samples through a graph while it is being built, so that each part runs only once."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
+from mslite.ir import dims
 from mslite.ir.builder import Builder
+from mslite.ir.dims import Dim
 from mslite.ir.graph import Graph, Node, Port, Value
-from mslite.ir.types import Array
+from mslite.ir.transforms.inlining import inline
+from mslite.ir.types import Array, TensorType
 from mslite.lossy.examples import Examples
 from mslite.lossy.running import Program
 from mslite.lossy.spool import Spool
@@ -37,7 +41,8 @@ class Sweep(Builder):
         nodes, self._pending = self._pending, []
         read = list(dict.fromkeys(x for node in nodes for x in node.operands if x in self._known))
         made = [y for node in nodes for y in node.outputs if is_needed(y)]
-        program = Program(Graph([Port("", x) for x in read], nodes, []), made, is_part=True)
+        part = Graph([Port("", x) for x in read], nodes, [Port("", y) for y in made])
+        program = Program(_standing_alone(part), is_part=True)
         samples = ([self._known[x][n][0] for x in read] for n in range(self._count))
         self._store(made, map(program, samples))
         self._known = {x: spool for x, spool in self._known.items() if is_needed(x)}
@@ -48,3 +53,19 @@ class Sweep(Builder):
             for spool, array in zip(spools, arrays, strict=True):
                 spool.append([array])
         self._known.update(zip(values, spools, strict=True))
+
+
+def _standing_alone(part: Graph) -> Graph:
+    """With every dynamic size an unknown of its inputs, where a pass that needs one can read it."""
+    build, own = Builder(), defaultdict[Dim, Dim](dims.unknown)
+    types = [port.value.type for port in part.inputs]
+    shapes = [tuple(n if isinstance(n, int) else own[n] for n in x.shape) for x in types]
+
+    def known(n: Dim | None) -> Dim | None:
+        return n if n is None or isinstance(n, int) else own.get(n)
+
+    inputs = [
+        build.input("", TensorType(x.dtype, shape, x.contents and tuple(map(known, x.contents))))
+        for x, shape in zip(types, shapes, strict=True)
+    ]
+    return build.finish([Port("", y) for y in inline(build, part, inputs)])

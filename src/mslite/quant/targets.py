@@ -15,12 +15,13 @@ class Target:
     """For each multiply-add."""
     depthwise: tuple[float, float]
     result: tuple[float, float]
-    """For each element that a layer writes."""
+    """For each element that a layer writes, as a float or as a byte."""
     weight: tuple[float, float]
     """For each weight that a layer fetches, which decides when it has few rows."""
     pointwise: tuple[float, float]
     """For each element of a pass over a tensor."""
     table: float
+    """For each element: what an activation costs more as a table than in float."""
     rounding: float
     """For each element that goes from float to bytes, or back."""
     is_measured: bool = False
@@ -31,26 +32,26 @@ class Target:
         return NARROW if self.prefers_narrow and not layer.is_depthwise else FULL
 
 
+# From benchmarks/quantization_costs.py, on an AMD EPYC.
 _AVX2 = Target(
-    dense=(0.022, 0.013),
-    depthwise=(0.05, 0.05),
-    result=(0.1, 0.2),
-    weight=(0.15, 0.04),
-    pointwise=(0.2, 0.15),
-    table=0.3,
-    rounding=0.2,
+    dense=(0.0246, 0.0155),
+    depthwise=(0.087, 0.042),
+    result=(0.24, 0.43),
+    weight=(0.116, 0.046),
+    pointwise=(0.17, 0.8),
+    table=0.25,
+    rounding=0.22,
     is_measured=True,
     prefers_narrow=True,
 )
 
 
-def _estimated(dense: float, depthwise: float, result: float = 1) -> Target:
+def _estimated(dense: float, depthwise: float) -> Target:
     """From the instructions' peak rates: int8's time for a multiply-add, over float32's."""
     return replace(
         _AVX2,
         dense=(_AVX2.dense[0], _AVX2.dense[0] * dense),
         depthwise=(_AVX2.depthwise[0], _AVX2.depthwise[0] * depthwise),
-        result=(_AVX2.result[0], _AVX2.result[1] * result),
         is_measured=False,
         prefers_narrow=False,
     )
@@ -58,8 +59,8 @@ def _estimated(dense: float, depthwise: float, result: float = 1) -> Target:
 
 TARGETS = {
     "avx2": _AVX2,
-    "avx512": replace(_estimated(0.8, 1), prefers_narrow=True),
-    "vnni": _estimated(0.35, 0.9),
+    "avx512": replace(_estimated(0.8, 0.5), prefers_narrow=True),
+    "vnni": _estimated(0.35, 0.5),
     "neon": _estimated(0.8, 0.7),
     "sdot": _estimated(0.35, 0.7),
     "i8mm": _estimated(0.25, 0.7),

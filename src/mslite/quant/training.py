@@ -30,7 +30,7 @@ _BATCH, _RATE = 8, 1e-2
 # The best of several tries on a few held-out samples is this much better by chance.
 _LEAST_GAIN = 0.95
 # The most that one step moves a weight, in steps of its grid; and a scale or a bias, relatively.
-_WEIGHT_STEP, _RELATIVE_STEP = 0.02, 1e-3
+_WEIGHT_STEP, _RELATIVE_STEP = 0.01, 1e-3
 
 
 @dataclass(frozen=True)
