@@ -50,6 +50,16 @@ SEEDS = [
         s = Constant<value_float = 0.5>()  p = Constant<value = uint8 {3}>()
         q = QuantizeLinear(w, s, p)
         y = ConvInteger(x, q, p, p)  z = QLinearMatMul(q, s, p, q, s, p, s, p) }""",
+    """(float[1, 2, 4, 4] x) => (uint8[] y, float[] z) {
+        s = Constant<value_float = 0.05>()  p = Constant<value = uint8 {99}>()
+        a = QuantizeLinear(x, s, p)  qw = QuantizeLinear(w, s, p)  qd = QuantizeLinear(dw, s, p)
+        b = QLinearConv<pads = [1, 1, 1, 1]>(a, s, p, qw, s, p, s, p)
+        c = QLinearConv<group = 4, auto_pad = "SAME_UPPER">(b, s, p, qd, s, p, s, p)
+        rb = DequantizeLinear(b, s, p)  rc = DequantizeLinear(c, s, p)  d = Add(rb, rc)
+        e = QuantizeLinear(d, s, p)  re = DequantizeLinear(e, s, p)  f = Mul(re, rb)
+        g = QuantizeLinear(f, s, p)  y = MaxPool<kernel_shape = [2, 2]>(g)
+        qm = QuantizeLinear(m, s, p)  rm = DequantizeLinear(qm, s, p)  h = MatMul(re, rm)
+        i = GlobalAveragePool(rb)  z = Add(h, i) }""",
 ]
 DIFFERENTIATED = """(float[2, 2, 5, 6] x, float[4, 2, 3, 3] a, float[4, 1, 3, 3] b, float[2, 3] c)
     => (float[] y) {
