@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from device.examples import dense, detector, image_model, pictures, rows, set_of, tables, unanswered
 from support.models import normal, onnx_model
-from support.photos import LABELS
+from support.photos import LABELS, SETTINGS, classifier
 from support.tools import require_module
 
 import mslite
@@ -223,6 +223,14 @@ TABLE = {
         "failed",
         "'boxes'",
         lambda: changed(detector(), tables(), golden(lambda y: y + 0.1, "boxes")),
+    ),
+    "a new threshold": (
+        "failed",
+        "[scores] processing, which the set was recorded without",
+        lambda: (
+            mslite.convert(classifier(), preprocess={"image": SETTINGS, "scores": {"top_k": 2}}),
+            record(mslite.convert(classifier(), preprocess={"image": SETTINGS}), pictures()),
+        ),
     ),
     "a renamed box": (
         "failed",

@@ -131,6 +131,18 @@ def test_a_changed_threshold_fails_even_if_no_sample_shows_it(cli):
     assert "threshold = 0.02. The set was recorded with threshold = 0.01" in result.out
 
 
+def test_a_new_threshold_is_a_change():
+    golden = record("net.msl", "photos")
+    convert(threshold=-99)
+    (failure,) = check("net.msl", golden).failures
+    assert "threshold = -99" in failure
+
+
+def test_a_threshold_in_percent_is_refused():
+    with pytest.raises(mslite.Error, match="percent"):
+        convert(softmax=True, threshold=50)
+
+
 def test_changed_weights_are_traced_to_their_layer():
     golden = record("net.msl", "photos")
     convert("new.msl", classifier(1.1))

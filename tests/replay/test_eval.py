@@ -9,6 +9,8 @@ from PIL import Image
 from sklearn import metrics
 from support.photos import LABELS, photo, pipeline, prepare
 
+import mslite
+
 PATHS = [f"photos/photo{seed:02}.png" for seed in range(24)]
 
 
@@ -85,3 +87,10 @@ def test_run_takes_a_folder(cli, decided):
     lines = cli("run", "net.msl", "photos", "-o", "all.npz").out.splitlines()
     assert lines[3].startswith(f"photo03.png: {LABELS[decided[3]]}")
     assert np.load("all.npz")["logits"].argmax(1).tolist() == decided.tolist()
+
+
+def test_markup_in_a_label_stays_text_in_the_confusion_matrix(cli, decided):
+    names = [f"[/red]<b>{n}</b>" for n in range(10)]
+    mslite.convert("net.onnx", preprocess="image.toml", labels=names).save("net.msl")
+    header = cli("eval", *as_table(decided)).out.splitlines()[0]
+    assert all(names[n] in header for n in decided)

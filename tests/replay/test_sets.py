@@ -154,6 +154,7 @@ def test_an_added_sample_without_an_answer_is_kept_and_said(cli):
     photo(99).save("field.png")
     assert "no golden answer" in cli("replay", "add", "set.replay", "field.png").err
     assert cli("replay", "check", "net.msl", "set.replay", "--json").json["unanswered"] == 1
+    assert "1 of them have no golden answer" in str(check("net.msl", "set.replay"))
     cli(
         "replay",
         "add",

@@ -33,7 +33,9 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     """A header that ends in ">" is a column of numbers."""
     columns = (
         Column(
-            header.rstrip(">"), justify="right" if header[-1] == ">" else "left", overflow="fold"
+            Text(printable(header.removesuffix(">"))),
+            justify="right" if header[-1] == ">" else "left",
+            overflow="fold",
         )
         for header in headers
     )

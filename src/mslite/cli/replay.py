@@ -111,8 +111,6 @@ def check(
     if junit is not None:
         write_junit(result, junit)
     facts = alone | result.to_dict()
-    if facts["unanswered"]:
-        note(f"Warning: {facts['unanswered']} samples have no golden answer, and were only run.")
     if as_json:
         print_json(facts)
     else:

@@ -19,8 +19,10 @@ _MEANINGS = {
     "antialias": "resize method",
     "resize": "resize and crop",
     "letterbox": "resize and crop",
-    "crop": "crop",
-    "crop_rounding": "crop",
+    "fill": "resize and crop",
+    "crop": "resize and crop",
+    "resize_rounding": "rounding in the resize and crop",
+    "crop_rounding": "rounding in the resize and crop",
     "label_offset": "label offset",
 }
 
@@ -46,7 +48,15 @@ def find_changes(head: Head, runner: Runner) -> list[str]:
     if head.labels is not None:
         recorded = decode_labels(head.labels)
         changes += [_label_change(recorded, runner.labels)] * (recorded != runner.labels)
-    for name, old in read_processing(head.processing or b"").items():
+    sections = read_processing(head.processing or b"")
+    # A set from a bare network says nothing of the processing that is baked in later.
+    for name in sorted(runner.processing.keys() - sections.keys()) if sections else ():
+        given = (setting_text(key, x) for key, x in runner.processing[name].items() if x)
+        changes.append(
+            f"The model has [{name}] processing, which the set was recorded without: "
+            f"{', '.join(given)}."
+        )
+    for name, old in sections.items():
         if (new := runner.processing.get(name)) is None:
             changes.append(f"The set was recorded with [{name}] processing, which the model lacks.")
             continue

@@ -54,6 +54,8 @@ class Result:
 
     def __str__(self) -> str:
         verdict = f"The replay check of {len(self._rows)} samples {'passed' if self else 'failed'}."
+        if count := sum(not row.is_answered for row in self._rows):
+            verdict += f" {count} of them have no golden answer, so they were run but NOT checked."
         return "\n".join([verdict, *self.failures, *self.diagnosis])
 
     def require(self) -> None:

@@ -49,7 +49,11 @@ def decide(build: Builder, port: Port, settings: Scores, labels: Sequence[str]) 
     kept = build.sizes([min(settings.top_k or 1, count)])
     scores, classes = (Term(build, y) for y in top_k(build, x.value, kept, last))
     if settings.threshold is not None:
-        least = build.constant(thresholds(settings.threshold, labels, count), DType.FLOAT32)
+        limits = thresholds(settings.threshold, labels, count)
+        if (settings.softmax or settings.sigmoid) and min(limits) > 1:
+            cause = f"no probability can reach the threshold, {min(limits):g}"
+            raise Error(cause, "give it in 0..1, not in percent")
+        least = build.constant(limits, DType.FLOAT32)
         is_sure = scores.cast(DType.FLOAT32) >= Term(build, least).take(classes)
         # A single score stands for the second of two classes.
         classes = is_sure.cast(DType.INT64) if count == 1 else classes.where(is_sure, -1)

@@ -67,6 +67,13 @@ msl_status msl_find_changes(const msl_replay *replay) {
     return msl_fail(replay->error, MSL_CHECK_FAILED, "the set was recorded with other labels");
   }
   msl_span sections = msl_note(replay->head, "processing").content;
+  /* A set from a bare network says nothing of the processing that is baked in later. */
+  for (msl_span own = replay->processing, name, section; next_member(&own, &name, &section);) {
+    if (!sections.size || member_named(sections, name).bytes) continue;
+    return msl_fail(replay->error, MSL_CHECK_FAILED,
+                    "the model has [%s] processing, which the set was recorded without",
+                    msl_excerpt_of(name).text);
+  }
   for (msl_span name, recorded, key, was; next_member(&sections, &name, &recorded);) {
     msl_span section = member_named(replay->processing, name);
     if (!section.bytes) {
