@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from PIL import Image
-from support.photos import LABELS, SETTINGS, classifier, pipeline
+from support.models import run_onnxruntime
+from support.photos import LABELS, SETTINGS, classifier, photo, pipeline
 
 import mslite
 from mslite.converter import blame
@@ -23,9 +24,13 @@ def softmax(y):
     return np.exp(y) / np.exp(y).sum()
 
 
-def convert(path="net.msl", network=None, image=None, labels=LABELS, **scores):
+def network(x):
+    return run_onnxruntime(classifier(), {"input": x[None].astype(np.float32)})["logits"]
+
+
+def convert(path="net.msl", model=None, image=None, labels=LABELS, **scores):
     sections = {"image": SETTINGS | (image or {})} | ({"scores": scores} if scores else {})
-    mslite.convert(network or classifier(), preprocess=sections, labels=labels).save(path)
+    mslite.convert(model or classifier(), preprocess=sections, labels=labels).save(path)
 
 
 def test_an_unchanged_pipeline_passes(cli):
@@ -44,6 +49,7 @@ def test_an_unchanged_pipeline_passes(cli):
         ({"mean": 0.5, "std": 0.5}, "range"),
         ({"mean": 0, "std": 1}, "mean and deviation"),
         ({"mean": [0.4, 0.5, 0.35], "std": [0.3, 0.21, 0.26]}, "mean and deviation"),
+        ({"mean": 0.3, "std": 0.4}, "mean = [0.3, 0.3, 0.3], std = [0.4, 0.4, 0.4] under"),
         ({"arrange": lambda x: x.reshape(3, 32, 32)}, "layout"),
         ({"arrange": lambda x: x.T}, "layout"),
         ({"resample": Image.BICUBIC}, "resize method"),
@@ -55,6 +61,7 @@ def test_an_unchanged_pipeline_passes(cli):
         ({"finish": softmax}, "softmax"),
         ({"finish": lambda y: y[:, 1:]}, "label offset"),
         ({"bgr": True, "finish": lambda y: y.argmax()}, "BGR"),
+        ({"bgr": True, "finish": lambda y: y.argmax(1)}, "BGR"),
     ],
 )
 @pytest.mark.filterwarnings("ignore:layout")
@@ -94,13 +101,99 @@ def test_a_suspect_in_the_model(cli, image, named, recorded):
     assert ("BGR" in result.out) == ("color" in image)
 
 
+@pytest.mark.parametrize(
+    ("finish", "named"),
+    [
+        (softmax, "softmax = true"),
+        (lambda y: np.log(softmax(y)), "log-softmax"),
+        (lambda y: y[:, 1:], "label_offset = 1"),
+    ],
+)
+def test_a_mistake_in_the_scores_does_not_hide_one_in_the_pixels(finish, named):
+    (alone,) = check("net.msl", record(pipeline(finish=finish), "photos")).diagnosis
+    both = check("net.msl", record(pipeline(bgr=True, finish=finish), "photos")).diagnosis
+    assert named in alone
+    assert both[0] == alone
+    assert 'passes with color = "bgr" under' in both[1]
+
+
+@pytest.mark.parametrize(
+    ("mistake", "named"),
+    [
+        (lambda x: x[::-1], "(RGB against BGR). It passes if input 'input' is reversed"),
+        (lambda x: x * 255, "It passes if input 'input' is multiplied by 255."),
+        (lambda x: x[::-1] * 2 - 1, "channels, then normalized with mean = [0.5], std = [0.5]."),
+        (lambda x: x.transpose(0, 2, 1), "Cause: the layout."),
+        (lambda x: x * x, "the weights or the inputs differ"),
+    ],
+)
+def test_a_suspect_in_a_pipeline_of_arrays(mistake, named):
+    np.savez("rows.npz", input=np.random.default_rng(0).random((4, 3, 32, 32), np.float32))
+    golden = record(lambda row: network(mistake(row["input"])), "rows.npz")
+    (cause,) = check("net.onnx", golden).diagnosis
+    assert named in cause
+
+
+def test_a_pipeline_that_does_not_round_its_pixels():
+    def resizing_floats(path):
+        planes = (x.convert("F").resize((32, 32), Image.BILINEAR) for x in Image.open(path).split())
+        return network(np.stack(list(planes)) / 255 * 2 - 1)
+
+    convert(image={"resize": [32, 32], "crop": None, "mean": 0.5, "std": 0.5})
+    golden = record(resizing_floats, "photos")
+    (hint,) = check("net.msl", golden).diagnosis
+    assert "rounding of pixels" in hint
+    assert check("net.msl", golden, tolerance=float(hint.split()[-1][:-1])).passed
+
+
+def test_files_that_a_pipeline_decodes_differently():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    photo(1).save("photos/turned.png", exif=exif)
+    Image.fromarray(np.asarray(photo(2).convert("L")) * np.uint16(257)).save("photos/deep.png")
+    depth, turn = sorted(check("net.msl", record(pipeline(), "photos")).diagnosis)
+    assert "bit depth. The pipeline saw 'deep.png'" in depth
+    assert "orientation. The pipeline saw 'turned.png'" in turn
+
+
+@pytest.mark.parametrize(
+    ("finish", "named"),
+    [
+        (lambda y: {"scores": y}, "Record answers under 'logits'"),
+        (lambda y: y * np.nan, "no setting explains why output 'logits' is NaN"),
+        (lambda y: y[:, :5], "no setting explains why output 'logits' has shape"),
+        (lambda y: y * 0, "None of the usual suspects"),
+    ],
+)
+def test_no_setting_is_blamed_for_an_odd_answer(finish, named):
+    (cause,) = check("net.msl", record(pipeline(finish=finish), "photos")).diagnosis
+    assert named in cause
+
+
+def test_no_setting_is_blamed_for_one_failure_from_the_field(cli):
+    record(pipeline(), "photos").save("set.replay")
+    wanted = pipeline(bgr=True)("photos/photo00.png").argmax()
+    assert wanted != pipeline()("photos/photo00.png").argmax()
+    cli("replay", "add", "set.replay", "photos/photo00.png", "--label", str(wanted))
+    assert "None of the usual suspects" in check("net.msl", "set.replay").diagnosis[0]
+
+
+def test_a_lossy_tolerance_does_not_hide_a_mistake_in_the_pipeline():
+    options = {"preprocess": "image.toml", "quant": "w8"}
+    mslite.convert("net.onnx", replay=record(pipeline(), "photos"), **options)
+    golden = record(pipeline(resample=Image.BICUBIC), "photos", max_changed=1)
+    assert check(mslite.convert("net.onnx", **options), golden).passed
+    with pytest.raises(mslite.CheckError, match="bicubic"):
+        mslite.convert("net.onnx", replay=golden, **options)
+
+
 def test_classes_that_are_counted_from_one():
     result = check("net.msl", record(pipeline(finish=lambda y: y.argmax() + 1), "photos"))
     assert "label offset" in result.diagnosis[0]
 
 
 def test_another_network_is_not_blamed_on_preprocessing():
-    convert(network=classifier(-1))
+    convert(model=classifier(-1))
     result = check("net.msl", record(pipeline(), "photos"))
     assert not result.passed
     assert "None of the usual suspects" in result.diagnosis[0]
@@ -170,14 +263,14 @@ def test_a_wrong_kernel_is_named(cli, monkeypatch):
     record(pipeline(), "photos").save("set.replay")
     load = mslite.lite.Model._open
 
-    def load_with_a_wrong_kernel(model, content, context=""):
+    def load_with_a_wrong_kernel(model, content, *arguments, **options):
         """The runtime computes with other weights than the file states."""
         graphs, manifest = converter.read_model(content)
         for node in graphs[0].nodes:
             if node.source == "middle" and isinstance(node.op, ops.Conv):
                 x, weight, *others = node.inputs
                 node.inputs = x, replace(weight, data=weight.data * 1.05), *others
-        load(model, converter.write_model(graphs, manifest), context)
+        load(model, converter.write_model(graphs, manifest), *arguments, **options)
         model._running, model._content = model._content, content
 
     monkeypatch.setattr(mslite.lite.Model, "_open", load_with_a_wrong_kernel)

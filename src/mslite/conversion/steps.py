@@ -103,15 +103,18 @@ def run_steps(
     conversion, result = None, None
     try:
         conversion = _convert(source, example_inputs, options)
-        if steps:
-            conversion = shrink(conversion, steps, config)
+        if steps and recorded is not None and "model" not in recorded._head.about:
+            # A lossy model's tolerances are wide enough to hide a mistake in the processing.
+            result = check_with(runner_of(conversion.model), recorded, conversion.originals)
+        if steps and (result is None or result.passed):
+            conversion, result = shrink(conversion, steps, config), None
     except CheckError as failure:
         if config.report is not None:
             unchecked = replace(options, verify=False)
             conversion = conversion or _convert(source, example_inputs, unchecked)
             report_conversion(config, source, conversion, failure=failure)
         raise
-    if recorded is not None:
+    if recorded is not None and result is None:
         result = check_with(runner_of(conversion.model), recorded, conversion.originals)
     if recorded is not None and config.embed_replay and result:
         content = for_device(recorded, result._runner)

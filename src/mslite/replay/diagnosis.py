@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from mslite.converter.blame import reference_results, replay_passes, wrong_kernel
-from mslite.errors import Error
+from mslite.errors import Error, quoted
 from mslite.ir.file import attachments
 from mslite.ir.graph import Graph
+from mslite.replay.array_suspects import array_suspects
 from mslite.replay.image_suspects import image_suspects
 from mslite.replay.layers import (
     converted_graph,
@@ -16,7 +17,8 @@ from mslite.replay.layers import (
     summarize,
 )
 from mslite.replay.output_suspects import output_suspects
-from mslite.samples.sample import Arrays
+from mslite.replay.search import Search
+from mslite.samples.sample import FIRST, Arrays
 
 if TYPE_CHECKING:
     from mslite.replay.checking import Result
@@ -30,7 +32,7 @@ _LOSSY = (
 
 def diagnose(result: "Result", originals: Sequence[Graph]) -> list[str]:
     runner, recorded = result._runner, result._set
-    if found := output_suspects(result):
+    if found := _other_names(result) or output_suspects(result):
         return found
     graph = converted_graph(runner)
     # A lossy model differs from its source in every layer, and no pass is to blame for that.
@@ -44,7 +46,7 @@ def diagnose(result: "Result", originals: Sequence[Graph]) -> list[str]:
             expected = summarize(reference_results(original, graph_inputs(original, inputs)))
             if layer := first_stray_layer(graph, inputs, expected.values()):
                 return [f"The first layer that differs from the source is {layer}."]
-        if found := image_suspects(result):
+        if found := _input_suspects(result):
             return [*found, _LOSSY] if is_lossy and not found[0].startswith("Cause") else found
         if is_lossy:
             return [_LOSSY]
@@ -55,8 +57,30 @@ def diagnose(result: "Result", originals: Sequence[Graph]) -> list[str]:
                 return [f"The first layer that differs from the recorded model is {layer}.{hint}"]
     except (Error, MemoryError) as error:
         return [f"The cause could not be looked for: {error}"]
+    if cause := result._rows[result._failing()[0]].difference.cause:
+        return [f"The kernels are right, and no setting explains why {cause}."]
+    if result._set._case(result._failing()[0]).decision is not None:
+        return ["The kernels are right, so the network itself decides otherwise than stated."]
     checked = "passes and kernels" if original else "kernels"
     return [f"The {checked} are right on the worst sample, so the weights or the inputs differ."]
+
+
+def _other_names(result: "Result") -> list[str]:
+    names = [port.name for port in result._runner.interpreter.outputs]
+    if set(result._set._case(result._failing()[0]).outputs) <= {FIRST, *names}:
+        return []
+    return [
+        f"Cause: the outputs' names. Record answers under {quoted(names)}, "
+        "or as one array for the first output."
+    ]
+
+
+def _input_suspects(result: "Result") -> list[str]:
+    """A recorded model's settings have been compared already, so this is for a pipeline's."""
+    head = result._set._head
+    if "image" in result._runner.processing:
+        return image_suspects(Search(result)) if head.processing is None else []
+    return [] if "model" in head.about else array_suspects(Search(result))
 
 
 def _own_fault(graph: Graph, original: Graph | None, inputs: Arrays) -> str:

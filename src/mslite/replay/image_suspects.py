@@ -3,70 +3,61 @@
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
-from functools import cache
-from typing import TYPE_CHECKING
+from functools import cache, partial
 
 import numpy as np
 
-from mslite._progress import tracked
 from mslite.converter.processing.image import window_size
 from mslite.converter.processing.settings import INTERPOLATIONS, LAYOUTS, Image
 from mslite.ir.types import Array
-from mslite.replay.cases import Case
 from mslite.replay.changes import meaning_of, setting_text
+from mslite.replay.pixel_suspects import decoding_suspects, rounding_suspects
+from mslite.replay.search import WORST_LOSS, Search
 from mslite.replay.trials import Trials
 
-if TYPE_CHECKING:
-    from mslite.replay.checking import Result
-
-_TRIED_SAMPLES, _TRIED_DECISIONS, _ROUNDS, _FITTING_STEPS = 3, 12, 4, 8
-_IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_ROUNDS, _FITTING_STEPS = 4, 12
+# A deviation that grows without end only blanks the image. This is the logarithm of 20 times.
+_FARTHEST_FIT = 3
+IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _CLIP = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
 _CIFAR = (0.4914, 0.4822, 0.4465), (0.247, 0.2435, 0.2616)
-_CAFFE_MEAN, _MNIST = (123.68, 116.779, 103.939), ((0.1307,), (0.3081,))
+CAFFE_MEAN, MNIST = (123.68, 116.779, 103.939), ((0.1307,), (0.3081,))
 # The shares of the short side that published models crop.
 _CROP_SHARES = 1, 0.875, 0.9, 0.95, 224 / 232, 0.85, 0.8, 0.75
 
 
-def image_suspects(result: "Result") -> list[str]:
-    if "image" not in result._runner.processing or result._set._head.processing is not None:
-        return []
-    trials, failing = Trials(result._runner, result._set._head.scales), result._failing()
-    has_numbers = bool(result._set._case(failing[0]).outputs)
-    cases = [
-        result._set._case(i) for i in failing[: _TRIED_SAMPLES if has_numbers else _TRIED_DECISIONS]
-    ]
-    tolerance = min(result._tolerances[case.tag].error for case in cases)
+def image_suspects(search: Search) -> list[str]:
+    trials = Trials(search.result._runner)
+    baked = trials.baked
 
     @cache
     def loss(settings: Image) -> float:
-        outcomes = [trials.outcome(settings, case) for case in cases]
-        return float(
-            np.mean([min(error, 1e3) + changed * (not has_numbers) for error, changed in outcomes])
-        )
+        return search.loss(partial(trials.run, settings))
 
-    # Well inside the tolerance, so that a setting which nearly fits does not hide the right one.
-    best = _descend(trials.baked, loss, tolerance / 20)
-    for start in dict.fromkeys([trials.baked, best]):
-        if has_numbers and loss(best) > tolerance / 20:
-            fitted = _fit_normalization(start, trials, cases)
-            best = fitted if loss(fitted) < min(loss(best) / 10, tolerance) else best
-    before, after = loss(trials.baked), loss(best)
-    if after > before / 3:
-        return [
-            "None of the usual suspects explains it: colour order, range, mean and deviation, "
-            "layout, resize method, crop and label offset were tried."
-        ]
-    old, new = asdict(trials.baked), asdict(best)
+    if loss(baked) >= WORST_LOSS:  # No pixels would mend a name, a shape or a NaN.
+        return []
+    if found := decoding_suspects(search, trials):
+        return found
+    best = _descend(baked, loss, search.enough)
+    # The second start keeps a resize that was found, without the normalization that nearly fits.
+    plain = replace(best, range=baked.range, mean=baked.mean, std=baked.std)
+    for start in dict.fromkeys([baked, plain, best]):
+        if search.has_numbers and loss(best) > search.enough:
+            fitted = _fit_normalization(start, trials, search, loss)
+            best = fitted if loss(fitted) < min(loss(best) / 10, search.tolerance) else best
+    old, new = asdict(baked), asdict(best)
     keys = [key for key in old if old[key] != new[key]]
-    causes = " and the ".join(dict.fromkeys(map(meaning_of, keys)))
-    settings = ", ".join(setting_text(key, new[key]) for key in keys)
-    if left := _count_failing(result, trials, best):
-        return [
-            f"Likely cause: the {causes}. With {settings} under [image], the error falls from "
-            f"{before:.2g} to {after:.2g}, but {left} samples still fail."
-        ]
-    return [f"Cause: the {causes}. It passes with {settings} under [image]."]
+    causes = dict.fromkeys(map(meaning_of, keys))
+    # Some mixture of settings always helps a little, so each has to earn its place.
+    if keys and (loss(best) <= search.enough or loss(best) * 3 ** len(causes) < loss(baked)):
+        condition = f"with {', '.join(setting_text(key, new[key]) for key in keys)} under [image]"
+        attempt = partial(trials.run, best)
+        if lines := search.conclusion(attempt, " and the ".join(causes), condition, loss(baked)):
+            return lines + rounding_suspects(search, trials, best)
+    return rounding_suspects(search, trials, baked) or [
+        "None of the usual suspects explains it: colour order, range, mean and deviation, "
+        "layout, resize method, crop and label offset were tried."
+    ]
 
 
 def _descend(best: Image, loss: Callable[[Image], float], enough: float) -> Image:
@@ -96,11 +87,11 @@ def _normalizations(now: Image) -> Iterator[Image]:
     yield from (replace(now, range=span) for span in ranges)
     yield from (replace(now, range=span, mean=zero, std=one) for span in ranges)
     known = [(now.mean, one), (zero, now.std), (now.std, now.mean), ((0.5,) * count,) * 2]
-    known += [_MNIST] if count == 1 else [_IMAGENET, _CLIP, _CIFAR, (_IMAGENET[0], one)]
+    known += [MNIST] if count == 1 else [IMAGENET, _CLIP, _CIFAR, (IMAGENET[0], one)]
     for (mean, std), step in itertools.product(known, (1, -1)):
         if all(std):
             yield replace(now, range=ranges[0], mean=mean[::step], std=std[::step])
-    for mean, std in (_CAFFE_MEAN, one), (_CAFFE_MEAN[::-1], one), ((128.0,) * count,) * 2:
+    for mean, std in (CAFFE_MEAN, one), (CAFFE_MEAN[::-1], one), ((128.0,) * count,) * 2:
         if len(mean) == count:
             yield replace(now, range=ranges[1], mean=mean, std=std)
 
@@ -136,29 +127,32 @@ def _geometries(now: Image) -> Iterator[Image]:
             yield replace(now, resize=resize, crop=crop, letterbox=False)
 
 
-def _fit_normalization(now: Image, trials: Trials, cases: list[Case]) -> Image:
+def _fit_normalization(
+    now: Image, trials: Trials, search: Search, loss: Callable[[Image], float]
+) -> Image:
     """Gauss-Newton on the means and on the logarithms of the deviations."""
     std, count = np.array(now.std), len(now.std)
 
     def settings(x: Array, digits: int = 9) -> Image:
         numbers = now.mean + std * x[:count], std * np.exp(x[count:])
-        mean, deviation = (tuple(float(f"{n:.{digits}g}") for n in row) for row in numbers)
-        return replace(now, mean=mean, std=deviation)
+        mean, deviation = (
+            tuple(float(f"{n:.{digits}g}") + 0.0 for n in row.round(digits + 2)) for row in numbers
+        )
+        return replace(now, mean=mean, std=deviation) if all(deviation) else now
 
     def residuals(x: Array) -> Array:
-        return np.concatenate([trials.residuals(settings(x), case) for case in cases])
+        return search.residuals(partial(trials.run, settings(x)))
 
-    x, step = np.zeros(2 * count), 1e-2
+    x, step = np.zeros(2 * count), 3e-3
     for _ in range(_FITTING_STEPS):
         now_off = residuals(x)
         slopes = np.stack([residuals(x + step * unit) - now_off for unit in np.eye(len(x))], 1)
-        x += np.linalg.lstsq(slopes / step, -now_off)[0].clip(-0.5, 0.5)
-    return settings(x.round(5), 4)
-
-
-def _count_failing(result: "Result", trials: Trials, settings: Image) -> int:
-    count = 0
-    for case in tracked(result._set._cases(), len(result._set), "Trying other settings"):
-        (error, changed), limit = trials.outcome(settings, case), result._tolerances[case.tag]
-        count += error > limit.error or (changed and not limit.changed)
-    return count
+        move = np.linalg.lstsq(slopes / step, -now_off)[0]
+        x += move / max(2 * np.abs(move).max(), 1)
+        if np.abs(x[count:]).max() > _FARTHEST_FIT:
+            return now
+        if np.abs(move).max() < 1e-4:
+            break
+    # People type short numbers, so take the fewest digits that do as well.
+    good = max(2 * loss(settings(x)), search.enough)
+    return next((y for n in range(1, 7) if loss(y := settings(x, n)) <= good), settings(x, 6))

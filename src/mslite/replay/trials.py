@@ -1,15 +1,12 @@
 """Runs a converted model with other image settings than those that are baked into it."""
 
-import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from mslite.converter.pipeline import optimize
 from mslite.converter.processing.image import PIXELS_LAYER, image_input, normalized
 from mslite.converter.processing.settings import Image, Processing
-from mslite.errors import Error
 from mslite.ir.builder import Builder
 from mslite.ir.file.read import read_model
 from mslite.ir.file.write import write_model
@@ -17,9 +14,6 @@ from mslite.ir.graph import Graph, Port
 from mslite.ir.types import Array
 from mslite.lite import Interpreter, Model
 from mslite.replay.cases import Case
-from mslite.replay.checking import judge
-from mslite.replay.comparison import by_name, magnitude
-from mslite.samples.decisions import is_discrete
 from mslite.samples.runner import Runner
 from mslite.samples.sample import Arrays
 
@@ -29,9 +23,9 @@ _PIXELS = "(pixels)"
 class Trials:
     """The network, cut from its preprocessing."""
 
-    def __init__(self, runner: Runner, scales: dict[str, float]) -> None:
+    def __init__(self, runner: Runner) -> None:
         (graph, *_), manifest = read_model(runner.interpreter.model._content)
-        self._runner, self._scales, self._layout = runner, scales, manifest["image_layout"]
+        self._runner, self._layout = runner, manifest["image_layout"]
         baked = Processing.read({"image": runner.processing["image"]}).image
         assert baked
         self.baked: Image = baked
@@ -45,36 +39,29 @@ class Trials:
         self._network = _interpreter(network, runner.interpreter.threads)
         self._front: tuple[Image, Interpreter] | None = None
 
-    def run(self, settings: Image, case: Case) -> Arrays:
+    def run(self, settings: Image, case: Case, *, is_dithered: bool = False) -> Arrays:
+        """Dithering moves each pixel by up to half a level, as rounding does."""
+        inputs, name = self._runner.feed(case.sample.raw), str(settings.input)
+        (low, high), count = settings.range or (0, 1), len(settings.mean)
+        level = (high - low) / 255 / np.array(settings.std)
+        if settings.layout == self._layout:  # Normalizing here saves a conversion for each try.
+            plain = replace(settings, range=(0, 255), mean=(0,) * count, std=(1,) * count)
+            black = (low - np.array(settings.mean)) / settings.std
+            pixels = self._pixels(plain, {name: inputs[name]}) * level + black
+        else:
+            pixels = self._pixels(settings, {name: inputs[name]})
+        if is_dithered:
+            pixels += np.random.default_rng(0).uniform(-0.5, 0.5, pixels.shape) * level
+        self._network.reset()
+        return self._network.run(inputs | {_PIXELS: pixels.astype(np.float32)})
+
+    def _pixels(self, settings: Image, image: Arrays) -> Array:
         if self._front is None or self._front[0] != settings:
             build = Builder()
             pixels, _ = normalized(build, image_input(build, settings), settings, self._layout)
-            self._front = (
-                settings,
-                _interpreter(optimize(build.finish([Port(_PIXELS, pixels.value)])), 1),
-            )
-        inputs, name = self._runner.feed(case.sample.raw), str(settings.input)
-        self._network.reset()
-        return self._network.run(inputs | self._front[1].run({name: inputs[name]}))
-
-    def outcome(self, settings: Image, case: Case) -> tuple[float, bool]:
-        """The error, and whether the decision differs."""
-        try:
-            difference = judge(
-                case, self.run(settings, case), self._runner, self._scales
-            ).difference
-        except Error:
-            return math.inf, True
-        return difference.error, difference.changed
-
-    def residuals(self, settings: Image, case: Case) -> Array:
-        found = self.run(settings, case)
-        parts: list[Any] = [
-            (found[name].astype(np.float64).ravel() - y.ravel()) / (magnitude(y) or 1)
-            for name, y in by_name(case.outputs, found).items()
-            if name in found and found[name].size == y.size and not is_discrete(y)
-        ]
-        return np.asarray(np.nan_to_num(np.concatenate([[0.0], *parts]), posinf=0, neginf=0))
+            graph = optimize(build.finish([Port(_PIXELS, pixels.value)]))
+            self._front = settings, _interpreter(graph, 1)
+        return self._front[1].run(image)[_PIXELS]
 
 
 def _interpreter(graph: Graph, threads: int) -> Interpreter:

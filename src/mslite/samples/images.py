@@ -19,7 +19,7 @@ _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM", "JPEG200
 _ORIENTATION_TAG = 0x0112
 _BITS_TAG = 0x0102
 # For each EXIF orientation: whether to swap the axes, then the steps down and across.
-_UPRIGHT = {
+ORIENTATIONS = {
     2: (False, 1, -1),
     3: (False, -1, -1),
     4: (False, -1, 1),
@@ -76,7 +76,11 @@ def _rgb(image: "Image") -> NDArray[np.uint8]:
 
 
 def _upright(pixels: NDArray[np.uint8], image: "Image") -> NDArray[np.uint8]:
-    swap, down, across = False, 1, 1
     with suppress(Exception):  # No orientation, or damaged metadata, which viewers ignore too.
-        swap, down, across = _UPRIGHT[image.getexif()[_ORIENTATION_TAG]]
+        return oriented(pixels, image.getexif()[_ORIENTATION_TAG])
+    return pixels
+
+
+def oriented(pixels: NDArray[np.uint8], orientation: int) -> NDArray[np.uint8]:
+    swap, down, across = ORIENTATIONS[orientation]
     return (pixels.swapaxes(0, 1) if swap else pixels)[::down, ::across]
