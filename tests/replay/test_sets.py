@@ -149,6 +149,13 @@ def test_a_failure_from_the_field_fails_until_it_is_mended(cli):
     cli("replay", "add", "set.replay", "field.png", "--label", "clas a").assert_error("'class a'?")
 
 
+def test_adding_a_high_risk_sample_again_keeps_its_tag(cli):
+    record("net.msl", "photos", tag="high-risk").save("set.replay")
+    for option, count in ((), 24), (("--tag", "typical"), 23):
+        cli("replay", "add", "set.replay", "photos/photo03.png", *option)
+        assert check("net.msl", "set.replay").to_dict()["tags"]["high-risk"]["samples"] == count
+
+
 def test_an_added_sample_without_an_answer_is_kept_and_said(cli):
     record(pipeline(), "photos").save("set.replay")
     photo(99).save("field.png")

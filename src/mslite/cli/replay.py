@@ -124,14 +124,14 @@ def check(
 @replay.command()
 @click.argument("replay_set", metavar="SET.replay")
 @click.argument("inputs", nargs=-1, required=True)
-@click.option("--tag", default="past-failure", show_default=True, help=f"One of {_TAGS}.")
+@click.option("--tag", help=f"One of {_TAGS}. [default: past-failure]")
 @click.option("--label", help="The right decision: a label, or a class's number.")
 @click.option("--model", help="Take the answers from this model. [default: the recorded one]")
 @options.as_json
 def add(
     replay_set: str,
     inputs: tuple[str, ...],
-    tag: str,
+    tag: str | None,
     label: str | None,
     model: str | None,
     as_json: bool,

@@ -15,7 +15,7 @@ from mslite.replay.cases import Case, case_fields
 from mslite.replay.opening import open_model, runner_of
 from mslite.replay.recording import answered_by, checksum_of
 from mslite.replay.sets import ReplaySet
-from mslite.replay.tags import tag_named
+from mslite.replay.tags import HIGH_RISK, PAST_FAILURE, tag_named
 from mslite.samples.runner import Runner
 from mslite.samples.sample import Sample, find_label
 from mslite.samples.sources import open_paths
@@ -29,10 +29,10 @@ class Added(NamedTuple):
 
 
 def add(
-    path: PathLike, inputs: Sequence[str], tag: str, label: str | None, model: str | None
+    path: PathLike, inputs: Sequence[str], tag: str | None, label: str | None, model: str | None
 ) -> Added:
     """The answer is `label`, or that of `model`, which by default is the one that was recorded."""
-    kept, tag = ReplaySet(path), tag_named(tag)
+    kept, chosen = ReplaySet(path), tag and tag_named(tag)
     graph = kept._head.about.get("model", {}).get("graph")
     runner = runner_of(open_model(model)[0], graph=graph) if model else _recorded(kept, path, graph)
     names = runner.input_names if runner else ()
@@ -43,7 +43,9 @@ def add(
     for sample in tracked(samples, count, "Adding"):
         index = places.setdefault(_identity(sample), len(kept))
         is_known = index < len(kept)
-        case = replace(kept._case(index) if is_known else Case(sample), tag=tag)
+        case = kept._case(index) if is_known else Case(sample)
+        if chosen or case.tag != HIGH_RISK:  # Only an explicit tag may lift that guarantee.
+            case = replace(case, tag=chosen or PAST_FAILURE)
         if label is not None:
             case = _labelled(case, label, labels)
         if runner and (model or not is_known):
