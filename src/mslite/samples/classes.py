@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mslite._text import choose, folded
 from mslite.errors import Error
+from mslite.samples.sample import names_of
 
 
 def as_numbers(labels: Iterable[str]) -> dict[str, int]:
@@ -42,10 +43,7 @@ def typed_classes(labels: Sequence[str], used: Mapping[str, Path]) -> list[str]:
 def look_up(used: Mapping[str, Path], classes: Sequence[str]) -> dict[str, int]:
     """The number of each label. `used` has a sample for each, to name in errors."""
     numbers = as_numbers(used)
-    places = defaultdict(list)
-    for place, name in enumerate(classes):
-        places[name].append(place)
-    if used.keys() <= numbers.keys() and not used.keys() <= places.keys():
+    if used.keys() <= numbers.keys() and not used.keys() <= set(classes):
         for label, sample in used.items():
             if numbers[label] >= len(classes):
                 raise Error(
@@ -53,11 +51,10 @@ def look_up(used: Mapping[str, Path], classes: Sequence[str]) -> dict[str, int]:
                     "count classes from 0",
                 )
         return numbers
-    # ImageNet's lists have lines like "n01440764 tench", and either half names the class.
-    for place, name in enumerate(classes):
-        if parts := re.fullmatch(r"(n\d{8})\W+(.+)", name):
-            for part in parts.groups():
-                places[part].append(place)
+    places = defaultdict(list)
+    for place, line in enumerate(classes):
+        for name in names_of(line):
+            places[name].append(place)
     result = {}
     for label, sample in used.items():
         what = f"class (it is the label of '{sample}')"

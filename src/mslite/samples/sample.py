@@ -53,15 +53,17 @@ def class_name(number: int | None, labels: Sequence[str]) -> str:
     return labels[number] if number < len(labels) and labels[number] else str(number)
 
 
+def names_of(label: str) -> tuple[str, ...]:
+    """ImageNet's lists have lines like "n01440764 tench", and either half names the class."""
+    halves = re.fullmatch(r"(n\d{8})\W+(.+)", label)
+    return label, *(halves.groups() if halves else ())
+
+
 @lru_cache(maxsize=4)
 def _places(labels: tuple[str, ...]) -> dict[str, int]:
     places: dict[str, int] = {}
     for number, label in reversed(list(enumerate(labels))):
-        # ImageNet's lists have lines like "n01440764 tench", and either half names the class.
-        halves = re.fullmatch(r"(n\d{8})\W+(.+)", label)
-        places.update(
-            dict.fromkeys(map(_plain, (label, *(halves.groups() if halves else ()))), number)
-        )
+        places.update(dict.fromkeys(map(_plain, names_of(label)), number))
     return places | {label: number for number, label in reversed(list(enumerate(labels)))}
 
 
