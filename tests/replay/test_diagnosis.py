@@ -50,6 +50,8 @@ def test_an_unchanged_pipeline_passes(cli):
         ({"mean": 0, "std": 1}, "mean and deviation"),
         ({"mean": [0.4, 0.5, 0.35], "std": [0.3, 0.21, 0.26]}, "mean and deviation"),
         ({"mean": 0.3, "std": 0.4}, "mean = [0.3, 0.3, 0.3], std = [0.4, 0.4, 0.4] under"),
+        ({"mean": 0.3, "std": 0.4, "resample": Image.BICUBIC}, "bicubic"),
+        ({"mean": [0.2, 0.3, 0.6], "std": 0.4, "bgr": True}, "BGR"),
         ({"arrange": lambda x: x.reshape(3, 32, 32)}, "layout"),
         ({"arrange": lambda x: x.T}, "layout"),
         ({"resample": Image.BICUBIC}, "resize method"),

@@ -39,12 +39,15 @@ def image_suspects(search: Search) -> list[str]:
     if found := decoding_suspects(search, trials):
         return found
     best = _descend(baked, loss, search.enough)
-    # The second start keeps a resize that was found, without the normalization that nearly fits.
+    # The search may have found the resize, and then a normalization that only nearly fits.
     plain = replace(best, range=baked.range, mean=baked.mean, std=baked.std)
-    for start in dict.fromkeys([baked, plain, best]):
-        if search.has_numbers and loss(best) > search.enough:
-            fitted = _fit_normalization(start, trials, search, loss)
-            best = fitted if loss(fitted) < min(loss(best) / 10, search.tolerance) else best
+    for start in dict.fromkeys([baked, *itertools.islice(_colours(baked), 1), plain, best]):
+        if not search.has_numbers or loss(best) <= search.enough:
+            break
+        fitted = _fit_normalization(start, trials, search, loss)
+        if search.enough < loss(fitted) < loss(best) / 2:  # It may uncover a smaller mistake.
+            fitted = _fit_normalization(_descend(fitted, loss, search.enough), trials, search, loss)
+        best = fitted if loss(fitted) < min(loss(best) / 10, search.tolerance) else best
     old, new = asdict(baked), asdict(best)
     keys = [key for key in old if old[key] != new[key]]
     causes = dict.fromkeys(map(meaning_of, keys))
