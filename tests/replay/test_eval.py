@@ -94,3 +94,8 @@ def test_markup_in_a_label_stays_text_in_the_confusion_matrix(cli, decided):
     mslite.convert("net.onnx", preprocess="image.toml", labels=names).save("net.msl")
     header = cli("eval", *as_table(decided)).out.splitlines()[0]
     assert all(names[n] in header for n in decided)
+
+
+def test_bench_takes_the_first_sample_of_a_folder(cli):
+    width, height = photo(0).size
+    assert f"[{height}, {width}, 3]" in cli("bench", "net.msl", "photos", "--runs", "1").out

@@ -21,6 +21,9 @@ def are_many(runner: Runner, arguments: Sequence[str]) -> bool:
 
 
 def read_arguments(runner: Runner, arguments: Sequence[str], text: str | None = None) -> Arrays:
+    """The inputs of one run. A folder gives its first sample."""
+    if text is None and any(map(os.path.isdir, arguments)):
+        return runner.run(next(iter(open_paths(arguments, runner.input_names, runner.labels))))[0]
     raw = dict(runner.as_arrays(text)) if text is not None else {}
     paths = {x: split_argument(x, runner.input_names)[1] for x in arguments if _is_raw(runner, x)}
     for path in paths.values():
