@@ -16,7 +16,7 @@ from mslite.prune.refit import pixels_behind
 from mslite.tuning.distill import Hint, Tuned, distill
 
 # Work is counted in multiply-adds, never in seconds, so that results repeat.
-_RECONSTRUCTION_WORK, _MAX_VIEWS = 2.6e12, 16
+_RECONSTRUCTION_WORK, _MAX_VIEWS = 6e11, 16
 _DISTILLATION_WORK, _MAX_EPOCHS, _BATCH, _RATE = 2.4e12, 30, 8, 7e-4
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from mslite.ir.types import Array
 
-_MAX_STEPS, _WORTHWHILE_GAIN, _DOUBT = 8, 0.02, 3
+_MAX_STEPS, _WORTHWHILE_GAIN = 8, 0.02
 
 
 def regress(
@@ -56,7 +56,7 @@ def _ridge(x: Array) -> Callable[[Array], Array]:
     is_tall = rows >= columns
     gram = x.T @ x if is_tall else x @ x.T
     # The fewer rows there are for each unknown, the more the guess is trusted.
-    strength = (1e-3 + _DOUBT * columns / rows) * float(np.trace(gram)) / columns
+    strength = (1e-3 + columns / rows) * float(np.trace(gram)) / columns
     gram[np.diag_indices(len(gram))] += strength or 1
     inverse = np.linalg.inv(gram)
     return lambda y: inverse @ (x.T @ y) if is_tall else x.T @ (inverse @ y)

@@ -18,7 +18,7 @@ from mslite.prune.importance import rank_by_samples, rank_by_weights
 from mslite.prune.recovery import recover
 from mslite.tuning.distill import with_constants
 
-_MAX_MEASURED, _RANKING_WORK = 16, 3e11
+_MAX_MEASURED, _RANKING_WORK = 16, 4.5e11
 
 
 def checked_fraction(given: Any) -> float:
