@@ -86,6 +86,7 @@ def test_only_these_operators_run_one_example_at_a_time():
         *("QuantizedConv", "QuantizedMatMul", "ScaledConv", "ScaledMatMul", "LookUp", "IntegerSum"),
         "ResizeImage",
         "Spectrogram",
+        *("Widen", "Densify"),
     }
 
 
