@@ -162,7 +162,7 @@ def test_branches():
 
 
 def test_a_streaming_state_is_calibrated_as_it_builds_up():
-    text = """(float[1, 8] x, float[1, 16] h) => (float[1, 4] y, float[1, 16] next) {
+    text = """(float[n, 8] x, float[1, n, 16] h) => (float[1, n, 4] y, float[1, n, 16] next) {
         a = MatMul(x, w1)
         b = MatMul(h, w2)
         next = Add(a, b)
@@ -179,6 +179,16 @@ def test_a_streaming_state_is_calibrated_as_it_builds_up():
         for interpreter in map(Interpreter, models)
     )
     assert np.linalg.norm(found - expected) < 0.05 * np.linalg.norm(expected)
+
+
+def test_a_cache_starts_empty():
+    text = """(float[1, t, 8] x, float[1, p, 16] past) => (float[1, 16] y, float[1, s, 16] all) {
+        a = MatMul(x, w)
+        all = Concat<axis = 1>(past, a)
+        y = ReduceMean<axes = [1], keepdims = 0>(all)
+    }"""
+    model = int8(onnx_model(text, w=weights(8, 16)), normal(12, 3, 8), state={"past": "all"})
+    assert 97 < facts(model)["assessment"]["closeness"] < 100
 
 
 def test_baked_processing():

@@ -9,10 +9,10 @@ import numpy as np
 
 from mslite._progress import tracked
 from mslite.errors import Error, quoted
+from mslite.ir.file.write import _growing_axis
 from mslite.ir.graph import Graph
 from mslite.ir.types import Array
 from mslite.lossy.spool import Spool
-from mslite.replay.layers import graph_inputs
 from mslite.replay.opening import open_cases
 from mslite.replay.sets import ReplaySet
 from mslite.samples.rows import LABEL
@@ -101,14 +101,16 @@ def _inputs(sample: Sample, runner: Runner, graph: Graph, starts_stream: bool) -
     interpreter.prepare(fed)  # Refuses a wrong shape.
     if not any(port.state for port in graph.inputs):
         return [fed[port.name] for port in graph.inputs]
-    state, fresh = interpreter.state, graph_inputs(graph, fed)
-    inputs = [state.get(port.name, x) for port, x in zip(graph.inputs, fresh, strict=True)]
+    before = interpreter.state
     interpreter.run(fed)
-    after = interpreter.state
-    pairs = zip(graph.inputs, inputs, strict=True)
-    if any(port.state and after[port.name].shape != x.shape for port, x in pairs):
-        interpreter.reset()  # A cache would grow without end.
-    return inputs
+    after, outputs = interpreter.state, {port.name: port for port in graph.outputs}
+    for port in (port for port in graph.inputs if port.state):
+        shape = list(after[port.name].shape)
+        if (axis := _growing_axis(port, outputs[port.state])) >= 0:
+            shape[axis] = 0
+            interpreter.reset()  # A cache would grow without end.
+        fed[port.name] = before.get(port.name, np.zeros(shape, after[port.name].dtype))
+    return [fed[port.name] for port in graph.inputs]
 
 
 def _has_stray_infinity(x: Array) -> bool:

@@ -46,7 +46,10 @@ def auto(graph: Graph, job: Job) -> Graph:
     if result is not graph:
         job.notes.append(f"By {table}, those layers are {speedup:.1f} times as fast as in float32.")
     elif tries:
-        job.notes.append(f"Nothing faster by {table} can be trusted to lose at most {budget:g}.")
+        job.notes.append(
+            f"On these samples, nothing faster by {table} can be trusted to lose at most "
+            f"{budget:g}. More of them may show that something can."
+        )
     else:
         job.notes.append(f"By {table}, int8 would not make this model faster.")
     return result
