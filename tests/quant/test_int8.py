@@ -37,6 +37,14 @@ def test_the_file_is_a_quarter_and_repeatable():
     assert bytes(model) == bytes(int8(source, samples))
 
 
+@pytest.mark.parametrize("activation", ["Relu", "HardSwish"])
+def test_the_same_bits_on_another_instruction_set(activation, monkeypatch):
+    content, inputs = bytes(int8(cnn(activation), images(8))), {"x": images(16, seed=1)}
+    best = Interpreter(content).run(inputs)["y"]
+    monkeypatch.setenv("MSLITE_ISA", "portable")
+    np.testing.assert_array_equal(Interpreter(content).run(inputs)["y"], best)
+
+
 def test_pinned_layers_stay_in_float():
     model = int8(cnn(), images(8), keep_float=["stem", "he*"])
     assert facts(model)["float_layers"] == ["stem", "head"]

@@ -29,7 +29,7 @@ from mslite.lite.kernels.integer.operands import (
 )
 from mslite.lite.kernels.language.functions import inline, routine
 from mslite.lite.kernels.language.memory import Floats, Int32s, Struct, local
-from mslite.lite.kernels.language.simd import LANES, Vecs, fma, prefetch, splat
+from mslite.lite.kernels.language.simd import LANES, Vecs, prefetch, splat
 from mslite.lite.kernels.language.words import (
     BLOCK,
     Words,
@@ -169,7 +169,8 @@ def _store_floats(node: Node, piece: Piece, width: int) -> None:
         prefetch(target + (row * stride + 2 * BLOCK))
         for j in range(_VECTORS):
             at, count = row * stride + j * LANES, max(width - j * LANES, 0)
-            result = fma(load_as_floats(centred + j * LANES) * gain, scales[j], biases[j])
+            # Not fused, so that a last layer gives the same bits with and without FMA.
+            result = load_as_floats(centred + j * LANES) * gain * scales[j] + biases[j]
             if addend:
                 prefetch(addend + (at + 2 * BLOCK))
                 result += load_first(addend + at, count)
