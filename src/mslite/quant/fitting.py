@@ -12,6 +12,8 @@ from mslite.quant.rounding import round_adaptively
 FULL, NARROW = 127, 63
 # A bias is an int32 of steps of the two scales' product. This leaves room for its correction.
 _MAX_BIAS_STEPS = 2.0**28
+# Adaptive rounding of the layers with fewer weights made resnet50's error three times as large.
+_LEAST_ADAPTED = 1 << 18
 
 
 class Rounded(NamedTuple):
@@ -28,8 +30,13 @@ class Rounded(NamedTuple):
 def round_weights(
     layer: Layer, limit: int = FULL, input_scale: float | None = None, rows: Array | None = None
 ) -> Rounded:
-    """To the nearest, or with `rows` of the inputs, adaptively. A zero stays zero."""
+    """To the nearest, or with `rows` of the inputs, adaptively. A zero stays zero.
+
+    A small layer is always rounded to the nearest, and on the full range.
+    """
     matrix = layer.matrix
+    if matrix.size < _LEAST_ADAPTED:
+        limit, rows = FULL, None
     scales = np.maximum(np.abs(matrix).max(2) / limit, LEAST_SCALE)
     if input_scale and layer.bias and (bias := layer.bias.data) is not None:
         # A dead channel has tiny weights beside an ordinary bias.
