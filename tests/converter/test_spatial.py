@@ -77,7 +77,9 @@ def test_large_weights_are_rearranged_at_conversion():
     graph = check(
         "ConvTranspose", inputs, "wb", strides=[2, 2], pads=[1] * 4, output_padding=[1, 1]
     )
-    assert summary(graph) == "Transpose Conv+bias Reshape Transpose Reshape Slice Transpose"
+    assert summary(graph) == (  # Four weights in nine are now zeros, which are not stored.
+        "Transpose Densify Conv+bias Reshape Transpose Reshape Slice Transpose"
+    )
 
 
 @pytest.mark.parametrize(

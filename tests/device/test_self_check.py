@@ -84,7 +84,7 @@ def test_random_models_raise_no_alarm(device):
     [
         (image_model, "Conv", "layer 'stem' is off by"),
         (image_model, "MatMul", "layer 'head' is off by"),
-        (lambda: converted(INTEGER), "Requantize", "should be exact"),
+        (lambda: converted(INTEGER), "QuantizedMatMul", "should be exact"),
         (lambda: converted(BLIND), "MatMul", "is off by"),
     ],
 )

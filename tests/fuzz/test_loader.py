@@ -92,7 +92,8 @@ def test_the_core_survives_mutated_files(tmp_path):
 
     seconds = os.environ.get("FUZZ_SECONDS")
     length = [f"-max_total_time={seconds}"] if seconds else ["-seed=1", "-runs=30000"]
-    command = [fuzzer, *length, "-timeout=20", corpus]
+    # By way of a shell, or the fuzzer starts with this process's peak memory, and stops at it.
+    command = ["sh", "-c", '"$0" "$@"; exit $?', fuzzer, *length, "-timeout=20", corpus]
     result = subprocess.run(
         command,
         cwd=tmp_path,

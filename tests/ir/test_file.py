@@ -19,6 +19,7 @@ import mslite
 from mslite.ir import operators as ops
 from mslite.ir.evaluate import evaluate
 from mslite.ir.file import container, versions
+from mslite.ir.file.attachments import read_attachments
 from mslite.ir.file.read import read_model
 from mslite.ir.file.schema_generated import Model
 from mslite.ir.file.write import write_model
@@ -43,7 +44,8 @@ def converted(model):
 @pytest.mark.parametrize("seed", [None, *range(10)])
 def test_reading_and_writing_again_changes_nothing(seed):
     content = converted(BRANCHING if seed is None else random_model(seed)[0])
-    assert write_model(*read_model(content)).tobytes() == content.tobytes()
+    attached = {name: bytes(x) for name, x in read_attachments(content).items()}
+    assert write_model(*read_model(content), attached).tobytes() == content.tobytes()
 
 
 def test_a_graph_that_was_read_computes_the_same():

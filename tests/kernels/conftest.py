@@ -1,4 +1,4 @@
-"""The `machine` fixture: each instruction set that can run here, and NEON under qemu."""
+"""The `machine` fixture: each instruction set, on this processor, emulated, or under qemu."""
 
 import os
 from contextlib import suppress
@@ -7,6 +7,7 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
+from kernels import emulation
 from kernels.machine import Machine
 from support.models import native_model
 from support.tools import require_tool
@@ -34,7 +35,8 @@ def _runs_here(isa):
 
 
 NATIVE_SETS = [isa.name for isa in instruction_sets(Toolchain.host().triple) if _runs_here(isa)]
-EVERY_SET = list(dict.fromkeys([*NATIVE_SETS, *ARM_CORES]))
+EMULATED_SETS = [isa.name for isa in emulation.SETS if "avx2" in NATIVE_SETS]
+EVERY_SET = list(dict.fromkeys([*NATIVE_SETS, *EMULATED_SETS, *ARM_CORES]))
 EXTENSIONS = {isa.name for sets in ISAS.values() for isa in sets if isa.extends}
 
 
@@ -54,6 +56,9 @@ def build_driver(tmp_path_factory):
 def _machine(name, build_driver):
     if name in NATIVE_SETS:
         command = [build_driver(Toolchain.host())]
+    elif name in EMULATED_SETS:
+        with emulation.emulating():
+            command = [build_driver(Toolchain.host(), "-DEMULATED")]
     else:
         cross = Toolchain("aarch64-unknown-linux-gnu", (require_tool("aarch64-linux-gnu-gcc"),))
         command = [require_tool("qemu-aarch64"), "-cpu", ARM_CORES[name]]

@@ -22,7 +22,7 @@ from mslite.quant.fitting import FULL, Rounded, bias_correction, round_weights
 from mslite.quant.layers import Layer
 from mslite.quant.placement import Mode, Modes, place, readers_of
 from mslite.quant.ranges import STEPS, Grid
-from mslite.quant.survey import MAX_FITTED, Survey, sampled_rows
+from mslite.quant.survey import MAX_FITTED, Survey, compared_rows, sampled_rows
 from mslite.quant.sweep import Sweep
 
 # Beyond these, each function is constant to well within a step of its result.
@@ -154,7 +154,7 @@ class _Emitter:
                 x = on_grid(build, x, self._grid(layer.x))
             self._rounded_inputs[layer.x, mode] = x
         x = self._rounded_inputs[layer.x, mode]
-        rows = self._rows(layer, x)
+        rows, compared = self._rows(layer, x)
 
         key = id(layer.weight), layer.filter_axis
         if key not in self._weights:
@@ -163,8 +163,8 @@ class _Emitter:
             rounded = round_weights(layer, self._calibrated.weight_limit(layer), scale, own_rows)
             self._weights[key] = rounded, stored(build, layer, rounded)
         rounded, operands = self._weights[key]
-        if survey and rows is not None and (bias is None or bias.data is not None):
-            correction = bias_correction(layer, rounded, rows, survey.means[layer])
+        if survey and compared is not None and (bias is None or bias.data is not None):
+            correction = bias_correction(layer, rounded, compared, survey.products[layer])
             bias = build.constant(correction if bias is None else bias.data + correction)
         if self._sharers[id(layer.weight)] == 1:
             del self._weights[key]
@@ -176,11 +176,15 @@ class _Emitter:
         product = build(layer.without_activation, *inputs)
         return build(layer.activation, on_grid(build, product, self._calibrated.inner_grid(layer)))
 
-    def _rows(self, layer: Layer, x: Value) -> Array | None:
+    def _rows(self, layer: Layer, x: Value) -> tuple[Array, Array] | tuple[None, None]:
+        """The layer's inputs at the positions that it is fitted to, and at those compared."""
         if not (examples := self._calibrated.examples):
-            return None
+            return None, None
         needed = {new for old, new in self._new.items() if self._uses[old] > 0}
         needed.update(new for (old, _), new in self._rounded_inputs.items() if self._uses[old] > 0)
         count, arrays = len(examples[:MAX_FITTED]), self._build.values(x, needed.__contains__)
-        rows = np.concatenate([sampled_rows(layer, y, n, count) for n, y in enumerate(arrays)], 1)
-        return rows if rows.size and np.isfinite(rows).all() else None
+        parts = [sampled_rows(layer, y, n, count) for n, y in enumerate(arrays)]
+        rows = np.concatenate(parts, 1)
+        if not (rows.size and np.isfinite(rows).all()):
+            return None, None
+        return rows, np.concatenate([compared_rows(part, count) for part in parts], 1)

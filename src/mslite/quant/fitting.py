@@ -12,8 +12,7 @@ from mslite.quant.rounding import round_adaptively
 FULL, NARROW = 127, 63
 # A bias is an int32 of steps of the two scales' product. This leaves room for its correction.
 _MAX_BIAS_STEPS = 2.0**28
-# Adaptive rounding of the layers with fewer weights made resnet50's error three times as large.
-_LEAST_ADAPTED = 1 << 18
+_USUAL_DEVIATIONS = 3
 
 
 class Rounded(NamedTuple):
@@ -30,13 +29,8 @@ class Rounded(NamedTuple):
 def round_weights(
     layer: Layer, limit: int = FULL, input_scale: float | None = None, rows: Array | None = None
 ) -> Rounded:
-    """To the nearest, or with `rows` of the inputs, adaptively. A zero stays zero.
-
-    A small layer is always rounded to the nearest, and on the full range.
-    """
+    """To the nearest, or with `rows` of the inputs, adaptively. A zero stays zero."""
     matrix = layer.matrix
-    if matrix.size < _LEAST_ADAPTED:
-        limit, rows = FULL, None
     scales = np.maximum(np.abs(matrix).max(2) / limit, LEAST_SCALE)
     if input_scale and layer.bias and (bias := layer.bias.data) is not None:
         # A dead channel has tiny weights beside an ordinary bias.
@@ -60,11 +54,17 @@ def round_weights(
     )
 
 
-def bias_correction(layer: Layer, rounded: Rounded, rows: Array, float_mean: Array) -> Array:
-    """The float network's mean product, less the quantized network's, whose inputs are `rows`."""
-    wanted = np.einsum("gfd,gd->gf", layer.matrix, float_mean)
-    found = np.einsum("gfd,gd->gf", rounded.matrix, rows.mean(1, np.float64))
-    return np.asarray((wanted - found).ravel() * _trust(rows), np.float32)
+def bias_correction(layer: Layer, rounded: Rounded, rows: Array, wanted: Array) -> Array:
+    """The usual gap from the quantized network's products of `rows` to the float one's, `wanted`.
+
+    A few positions can hold values, and errors, a hundred times the others'. A plain mean would
+    spread those over the whole map, and makes resnet50's error five times as large.
+    """
+    gaps = wanted - rows @ rounded.matrix.swapaxes(1, 2)
+    centre = np.median(gaps, 1, keepdims=True)
+    reach = _USUAL_DEVIATIONS * np.median(np.abs(gaps - centre), 1, keepdims=True)
+    usual = gaps.clip(centre - reach, centre + reach).mean(1)
+    return np.asarray(usual.ravel() * _trust(rows), np.float32)
 
 
 def _trust(rows: Array) -> float:

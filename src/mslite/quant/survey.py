@@ -20,14 +20,15 @@ from mslite.quant.rounding import MAX_BLOCK
 
 # More samples change the ranges, and the fitted weights, too little to be worth their time.
 MAX_SURVEYED, MAX_FITTED = 256, 64
+_COMPARED_ROWS = 512
 
 
 @dataclass(frozen=True)
 class Survey:
     histograms: Mapping[Value, Histogram]
     before_activation: Mapping[Layer, Histogram]
-    means: Mapping[Layer, Array]
-    """Of `sampled_rows` on the samples that are fitted to, as [groups, depth]."""
+    products: Mapping[Layer, Array]
+    """Of the `compared_rows` of the samples that are fitted to, as [groups, rows, filters]."""
     sizes: Mapping[Value, float]
     """How many elements each layer's input and result, and each watched tensor, has on average."""
 
@@ -50,6 +51,11 @@ def sampled_rows(layer: Layer, x: Array, index: int, samples: int) -> Array:
     return layer.rows(x, math.ceil(wanted / samples), index)
 
 
+def compared_rows(rows: Array, samples: int) -> Array:
+    """Those of a sample's rows at which the float network's products are kept."""
+    return rows[:, : math.ceil(_COMPARED_ROWS / samples)]
+
+
 def take_survey(
     graph: Graph, layers: Collection[Layer], watched: Collection[Value], examples: Examples
 ) -> Survey:
@@ -59,22 +65,20 @@ def take_survey(
     ends = [x for layer in layers for x in (layer.x, layer.y)]
     values = list(dict.fromkeys([*ends, *histograms]))
     examples, fitted = examples[:MAX_SURVEYED], min(len(examples), MAX_FITTED)
-    sums: dict[Layer, Array] = {}
-    counts, sizes = defaultdict[Layer, int](int), defaultdict[Value, float](float)
+    parts, sizes = defaultdict[Layer, list[Array]](list), defaultdict[Value, float](float)
     for index, arrays in enumerate(observed(graph, values, examples, "Calibrating")):
         for x, array in arrays.items():
             sizes[x] += array.size / len(examples)
             if x in histograms:
                 histograms[x].add(array)
         for layer in layers if index < fitted else ():
-            rows = sampled_rows(layer, arrays[layer.x], index, fitted)
-            with np.errstate(invalid="ignore"):
-                sums[layer] = sums.get(layer, 0) + rows.sum(1, np.float64)
-            counts[layer] += rows.shape[1]
+            rows = compared_rows(sampled_rows(layer, arrays[layer.x], index, fitted), fitted)
+            with np.errstate(all="ignore"):
+                parts[layer].append(rows @ layer.matrix.swapaxes(1, 2))
     if histograms and not any(seen.is_usable for seen in histograms.values()):
         raise Error("the model computes NaN or infinity from the calibration samples")
-    means = {layer: total / max(counts[layer], 1) for layer, total in sums.items()}
-    return Survey(histograms, {x: histograms[y] for x, y in inner.items()}, means, sizes)
+    products = {layer: np.concatenate(parts.pop(layer), 1) for layer in layers}
+    return Survey(histograms, {x: histograms[y] for x, y in inner.items()}, products, sizes)
 
 
 def _with_inner_values(graph: Graph, layers: list[Layer]) -> tuple[Graph, dict[Layer, Value]]:

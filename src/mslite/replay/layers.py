@@ -30,16 +30,14 @@ def named_graph(graphs: Sequence[Graph], runner: Runner) -> Graph:
 
 
 def graph_inputs(graph: Graph, inputs: Arrays) -> list[Array]:
-    """A state starts as zeros, and empty where its size is dynamic."""
-    return [
-        inputs[port.name]
-        if port.name in inputs
-        else np.zeros(
-            [n if isinstance(n, int) else int(not i) for i, n in enumerate(port.value.shape)],
-            port.value.dtype.numpy,
-        )
-        for port in graph.inputs
-    ]
+    """A state starts as zeros, for a batch of one. One of four axes is a cache, and is empty."""
+
+    def start(state: Value) -> Array:
+        sizes = enumerate(state.shape)
+        shape = [n if isinstance(n, int) else int(not i or state.rank != 4) for i, n in sizes]
+        return np.zeros(shape, state.dtype.numpy)
+
+    return [inputs[p.name] if p.name in inputs else start(p.value) for p in graph.inputs]
 
 
 def summarize_layers(runner: Runner, inputs: Arrays) -> list[Summary]:

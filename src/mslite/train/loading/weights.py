@@ -146,4 +146,5 @@ def _scales_integers(node: Node) -> bool:
     def skips(maker: Node) -> bool:
         return isinstance(maker.op, (*_VIEWS, ops.Sub))
 
-    return isinstance(node.op, ops.Mul) and any(is_steps(_origin(x, skips)) for x in node.operands)
+    is_scaling = isinstance(node.op, ops.Mul | ops.Dequantize)
+    return is_scaling and any(is_steps(_origin(x, skips)) for x in node.operands)
