@@ -62,7 +62,7 @@ def main() -> None:
         task = fashion(Path(name), arguments.fashion) if is_file else open_task(name, arguments)
         processing = {"preprocess": task.options.get("preprocess")}
         plain = mslite.convert(task.model, **processing)
-        before, _ = measure(plain, task, arguments.judged)
+        before = measure(plain, task, arguments.judged).score
         samples = [x for x, _ in task.samples[: tasks.CALIBRATION]]
         for fraction in arguments.fractions:
             for recovery in arguments.recovery:
@@ -71,7 +71,7 @@ def main() -> None:
                 start, used = time.perf_counter(), time.process_time()
                 model = mslite.convert(task.model, prune=fraction, **processing, **options)
                 took = f"{time.perf_counter() - start:.0f} ({time.process_time() - used:.0f})"
-                after, _ = measure(model, task, arguments.judged)
+                after = measure(model, task, arguments.judged).score
                 smaller = len(plain._content) / len(model._content)
                 cells = task.model.stem, fraction, recovery, f"{before:.1f}", f"{after:.1f}"
                 cells += f"{smaller:.2f}", f"{speed_up(plain, model, task):.2f}", took

@@ -12,7 +12,7 @@ from mslite.quant.rounding import round_adaptively
 FULL, NARROW = 127, 63
 # A bias is an int32 of steps of the two scales' product. This leaves room for its correction.
 _MAX_BIAS_STEPS = 2.0**28
-_USUAL_DEVIATIONS = 3
+_FEW_ROWS, _CHANCE_FACTOR = 4, 9
 
 
 class Rounded(NamedTuple):
@@ -55,18 +55,23 @@ def round_weights(
 
 
 def bias_correction(layer: Layer, rounded: Rounded, rows: Array, wanted: Array) -> Array:
-    """The usual gap from the quantized network's products of `rows` to the float one's, `wanted`.
+    """The mean gap from the quantized network's products of `rows` to the float one's, `wanted`.
 
-    A few positions can hold values, and errors, a hundred times the others'. A plain mean would
-    spread those over the whole map, and makes resnet50's error five times as large.
+    That is NaN where the layer's clip hides it. A channel that is mostly far below a ReLU has large
+    gaps there, and closing those made resnet50's error five times as large.
     """
-    gaps = wanted - rows @ rounded.matrix.swapaxes(1, 2)
-    centre = np.median(gaps, 1, keepdims=True)
-    reach = _USUAL_DEVIATIONS * np.median(np.abs(gaps - centre), 1, keepdims=True)
-    usual = gaps.clip(centre - reach, centre + reach).mean(1)
-    return np.asarray(usual.ravel() * _trust(rows), np.float32)
+    own = (rows.mean(1, keepdims=True) @ (layer.matrix - rounded.matrix).swapaxes(1, 2)) * _trust(
+        rows
+    )
+    inherited = wanted - rows @ rounded.matrix.swapaxes(1, 2) - own
+    count = np.isfinite(inherited).sum(1)
+    # A mean of few or scattered gaps is mostly chance.
+    mean = np.nansum(inherited, 1) / (count + _FEW_ROWS)
+    chance = np.nansum(np.square(inherited - mean[:, None]), 1) / np.maximum(count, 1) ** 2
+    share = np.square(mean) / (np.square(mean) + _CHANCE_FACTOR * chance + LEAST_SCALE**2)
+    return np.asarray((own[:, 0] + mean * share).ravel(), np.float32)
 
 
 def _trust(rows: Array) -> float:
     """How much of a mean over these rows is not chance."""
-    return float(rows.shape[1] / (rows.shape[1] + 4))
+    return float(rows.shape[1] / (rows.shape[1] + _FEW_ROWS))

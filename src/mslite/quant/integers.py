@@ -60,7 +60,7 @@ def calibrate(graph: Graph, job: Job, modes: Modes) -> Calibrated:
     usable = {
         layer: mode
         for layer, mode in modes.items()
-        if layer.x not in barred and np.isfinite(survey.products[layer]).all()
+        if layer.x not in barred and not np.isinf(survey.products[layer]).any()
     }
     job.facts["calibration"] = {"samples": len(examples), "calibrator": calibrator}
     return Calibrated(

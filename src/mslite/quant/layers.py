@@ -98,9 +98,12 @@ class Layer:
         op = self.node.op
         cells = list(op.taps(x, self.weight.shape[1:-1], 0)) if isinstance(op, ops.Conv) else [x]
         shape = cells[0].shape[:-1]
-        count = int(np.prod(shape))
-        chosen = np.random.default_rng(seed).choice(count, min(count, most), replace=False)
+        chosen = positions(int(np.prod(shape)), most, seed)
         places = np.unravel_index(chosen, shape)
         seen = np.stack([cell[places] for cell in cells], 1)
         by_group = seen.reshape(len(chosen), len(cells), self.groups, self.channels)
         return by_group.transpose(2, 0, 1, 3).reshape(self.groups, -1, len(cells) * self.channels)
+
+
+def positions(count: int, most: int, seed: int) -> Array:
+    return np.random.default_rng(seed).choice(count, min(count, most), replace=False)

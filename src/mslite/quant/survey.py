@@ -4,17 +4,19 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
 from mslite._progress import tracked
 from mslite.errors import Error
+from mslite.ir import operators as ops
 from mslite.ir.graph import Graph, Node, Value
 from mslite.ir.types import Array
 from mslite.lossy.examples import Examples
 from mslite.lossy.judge import run_example
 from mslite.lossy.running import Program
-from mslite.quant.layers import Layer
+from mslite.quant.layers import Layer, positions
 from mslite.quant.ranges import Histogram
 from mslite.quant.rounding import MAX_BLOCK
 
@@ -28,7 +30,10 @@ class Survey:
     histograms: Mapping[Value, Histogram]
     before_activation: Mapping[Layer, Histogram]
     products: Mapping[Layer, Array]
-    """Of the `compared_rows` of the samples that are fitted to, as [groups, rows, filters]."""
+    """Of the `compared_rows` of the samples that are fitted to, as [groups, rows, filters].
+
+    They are NaN where a clip hides them, and infinite where they are no numbers.
+    """
     sizes: Mapping[Value, float]
     """How many elements each layer's input and result, and each watched tensor, has on average."""
 
@@ -47,8 +52,22 @@ def observed(
 
 def sampled_rows(layer: Layer, x: Array, index: int, samples: int) -> Array:
     """One sample's share of the rows that a layer is fitted to."""
-    wanted = max(4 * min(layer.matrix.shape[2], MAX_BLOCK), 1024)
-    return layer.rows(x, math.ceil(wanted / samples), index)
+    return layer.rows(x, _rows_of_each(layer, samples), index)
+
+
+def _rows_of_each(layer: Layer, samples: int) -> int:
+    return math.ceil(max(4 * min(layer.matrix.shape[2], MAX_BLOCK), 1024) / samples)
+
+
+def _visible_products(layer: Layer, x: Array, y: Array, index: int, samples: int) -> Array:
+    rows = compared_rows(sampled_rows(layer, x, index, samples), samples)
+    with np.errstate(all="ignore"):
+        products = rows @ layer.matrix.swapaxes(1, 2)
+    results, op = y.reshape(-1, layer.groups, products.shape[2]), cast(ops.Linear, layer.node.op)
+    chosen = positions(len(results), _rows_of_each(layer, samples), index)[: rows.shape[1]]
+    results = results[chosen].swapaxes(0, 1)
+    is_hidden = (results == 0) | (results == op.low) | (results == op.high)
+    return np.where(np.isfinite(products), np.where(is_hidden, np.nan, products), np.inf)
 
 
 def compared_rows(rows: Array, samples: int) -> Array:
@@ -72,9 +91,8 @@ def take_survey(
             if x in histograms:
                 histograms[x].add(array)
         for layer in layers if index < fitted else ():
-            rows = compared_rows(sampled_rows(layer, arrays[layer.x], index, fitted), fitted)
-            with np.errstate(all="ignore"):
-                parts[layer].append(rows @ layer.matrix.swapaxes(1, 2))
+            x_and_y = arrays[layer.x], arrays[layer.y]
+            parts[layer].append(_visible_products(layer, *x_and_y, index, fitted))
     if histograms and not any(seen.is_usable for seen in histograms.values()):
         raise Error("the model computes NaN or infinity from the calibration samples")
     products = {layer: np.concatenate(parts.pop(layer), 1) for layer in layers}
