@@ -13,7 +13,7 @@ class Fingerprinted:
     """Equal to another whose operator gives the same results, for inputs of the same types."""
 
     op: Operator = field(compare=False)
-    fingerprint: Hashable
+    fingerprint: tuple[object, ...]
 
     @staticmethod
     def of(op: Operator) -> "Fingerprinted":

@@ -36,7 +36,8 @@ class Kernel:
     `Fault`. `run` does one task, on any thread. Without `run`, the output is a view of the input.
 
     A kernel that `absorbs` an operator also does the work of such a node, if nothing else needs its
-    result. It gets that node's inputs in place of its one input, and its attributes after its own.
+    result or it reads only constants. That node's first input takes the place of its result, and
+    its other inputs and its attributes follow the kernel's own.
     """
 
     op: type[Operator]
