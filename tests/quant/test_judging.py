@@ -92,7 +92,10 @@ def test_a_broken_budget_writes_nothing_and_says_what_is_reachable(cli, tmp_path
     reachable = refused.err.split("To fix: --max-drop ")[1].split()[0]
     kept = cli(*command, "--calibration", "narrow.npz", "--max-drop", reachable, "--json")
     assert kept.json["lossy"]["assessment"]["drop"] == float(reachable)
-    assert "95% interval" in cli(*command, "--calibration", "samples.npz").out
+    _, layers, verdict = cli(*command, "--calibration", "samples.npz").out.splitlines()
+    assert layers == "Layers with weights: 2 in int8."
+    assert verdict.startswith("On 400 validation samples")
+    assert "95% interval" in verdict
 
 
 @pytest.mark.usefixtures("files")

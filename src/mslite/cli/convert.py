@@ -84,7 +84,8 @@ def convert(
         return
     say(f"Wrote {output} ({size_text(size)}).")
     if conversion.loss:
-        say(str(conversion.loss))
+        for line in str(conversion.loss).splitlines():
+            say(line)
     elif not verdict.skipped:
         say(f"Checked against the source: it differs by {verdict.error:.1e} of the largest output.")
     if result:
