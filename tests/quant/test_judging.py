@@ -39,6 +39,16 @@ def test_the_reported_accuracy_is_the_models():
     assert told["drop"] > 0
 
 
+@pytest.mark.parametrize("preprocess", [None, {"scores": {"top_k": 3}}])
+def test_agreement_counts_every_row_of_scores(preprocess):
+    sequences = normal(20, 12, 32)
+    sequences[:, 0] = sequences[0, 0]  # As a start token is.
+    options = {"prune": 0.7, "validation": list(sequences), "preprocess": preprocess}
+    model, rows = mslite.convert(mlp(), **options), sequences.reshape(-1, 32)
+    same = scores(model, rows).argmax(1) == run_onnxruntime(mlp(), {"x": rows})["y"].argmax(1)
+    assert facts(model)["assessment"]["after"] == pytest.approx(100 * same.mean(), abs=1e-3)
+
+
 def test_a_function_as_the_metric():
     def within_a_tenth(found, expected):
         return np.mean(np.abs(found["y"] - expected["y"]) < 0.1)

@@ -102,7 +102,7 @@ class Judge:
             before = self.score(trial._replace(found=trial.expected))
             rows.append((before, self.score(trial), metrics.closeness(trial)))
             ys = found[-1], expected[-1]
-            if self._counts_decisions and are_scores(ys[0]) and ys[0].shape == ys[1].shape:
+            if self._counts_decisions and _is_one_decision(ys[1]) and ys[0].shape == ys[1].shape:
                 gaps.append(risk.gap_and_move(*(score_rows(y)[0] for y in ys)))
         befores, afters, close = 100 * np.array(rows).T
         low, high = _interval(befores - afters, self._counts_decisions)
@@ -143,6 +143,11 @@ def run_example(program: Program, example: Example) -> list[Array]:
         return program(example.inputs)
     except Error as error:
         raise Error(f"sample '{example.name}': {error}") from None
+
+
+def _is_one_decision(scores: Array) -> bool:
+    """A fixed batch has copies of one row."""
+    return are_scores(scores) and len(np.unique(score_rows(scores), axis=0)) == 1
 
 
 def _interval(drops: Array, is_count: bool) -> tuple[float, float]:

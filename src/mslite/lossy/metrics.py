@@ -10,7 +10,7 @@ import numpy as np
 from mslite._text import choose
 from mslite.errors import Error
 from mslite.ir.types import Array
-from mslite.samples.decisions import Roles, decision, is_discrete
+from mslite.samples.decisions import Roles, decision, decisions, is_discrete
 from mslite.samples.sample import Arrays
 
 
@@ -37,8 +37,9 @@ def accuracy(trial: Trial) -> float:
 
 def agreement(trial: Trial) -> float:
     """The decision is the float model's. With many rows of scores, the share of those that are."""
-    if (expected := decision(trial.expected, trial.roles)) is not None:
-        return float(decision(trial.found, trial.roles) == expected)
+    if expected := decisions(trial.expected, trial.roles):
+        decided = decisions(trial.found, trial.roles)
+        return float(len(decided) == len(expected) and np.mean(np.equal(decided, expected)))
     found, wanted = trial.pair
     if found.shape != wanted.shape or not wanted.size:
         return float(found.shape == wanted.shape)

@@ -41,13 +41,19 @@ def score_rows(y: NDArray[Any]) -> NDArray[Any]:
 
 def decision(outputs: Arrays, roles: Roles) -> int | None:
     """The class of the batch's first sample: -1 below a threshold, and None if there are none."""
+    return next(iter(decisions(outputs, roles)), None)
+
+
+def decisions(outputs: Arrays, roles: Roles) -> list[int]:
+    """The class of each row of scores."""
     for name in named(outputs, roles, Role.RANKING):
-        return int(outputs[name].flat[0]) if outputs[name].size else None
+        ranking = np.atleast_1d(outputs[name])
+        return [int(best) for best in ranking[..., :1].flat]
     for name in named(outputs, roles, Role.BY_TYPE)[:1]:
         if is_discrete(outputs[name]) and outputs[name].size == 1:
-            return int(outputs[name].item())
+            return [int(outputs[name].item())]
     scores = scores_name(outputs, roles)
-    return None if scores is None else int(score_rows(outputs[scores])[0].argmax())
+    return [] if scores is None else [int(best) for best in score_rows(outputs[scores]).argmax(1)]
 
 
 def detections(outputs: Arrays, roles: Roles) -> list[dict[str, Any]] | None:
