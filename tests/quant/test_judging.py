@@ -61,6 +61,20 @@ def test_a_function_as_the_metric():
         mslite.convert(mlp(), **options, metric=lambda found, expected: None)
 
 
+def test_a_metric_that_cannot_fall_is_refused():
+    single, options = mlp((32, 64, 1)), {"prune": 0.7, "validation": SAMPLES}
+    for metric in "agreement", "characters":
+        with pytest.raises(mslite.Error, match="but the model gives one"):
+            mslite.convert(single, **options, metric=metric)
+    with pytest.raises(mslite.Error, match="no score above 0"):
+        mslite.convert(single, **options, metric=lambda a, b: np.abs(a["y"] - b["y"]).max())
+
+    baked = {"scores": {"sigmoid": True, "threshold": 0.5}}
+    model = mslite.convert(single, **options, metric="agreement", preprocess=baked)
+    same = (scores(model, SAMPLES) >= 0.5) == (run_onnxruntime(single, {"x": SAMPLES})["y"] >= 0)
+    assert facts(model)["assessment"]["after"] == pytest.approx(100 * same.mean(), abs=1e-3)
+
+
 def test_characters_count_edits_after_collapsing():
     def trial(found, expected):
         return metrics.Trial({"y": np.eye(5)[found]}, {"y": np.eye(5)[expected]}, None, {})

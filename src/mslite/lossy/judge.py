@@ -17,7 +17,7 @@ from mslite.lossy.examples import Example, Examples
 from mslite.lossy.metrics import Trial
 from mslite.lossy.running import Program
 from mslite.lossy.spool import Spool
-from mslite.samples.decisions import are_scores, decision, score_rows, scores_name
+from mslite.samples.decisions import are_scores, decision, is_discrete, score_rows, scores_name
 
 _LEAST_FOR_GAPS = 10
 _LEAST_TELLING_ACCURACY = 20
@@ -75,6 +75,8 @@ class Judge:
         self.metric, self.score = metrics.metric_named(metric)
         if self.score is metrics.accuracy:
             self._check_labels(first)
+        else:
+            self._check_can_fall(first, callable(metric))
 
     def assess(self, graph: Graph) -> Assessment:
         """`graph` has the float model's inputs and outputs."""
@@ -122,6 +124,22 @@ class Judge:
         program = Program(graph, outputs + (answers(graph) or outputs)[:1])
         for example in tracked(self.examples, len(self.examples), title):
             yield run_example(program, example)
+
+    def _check_can_fall(self, first: dict[str, Array], is_function: bool) -> None:
+        """Under a metric that no change can lower, any model would keep any budget."""
+        if is_function:
+            outputs = map(self.named, self._expected)
+            if not any(self.score(Trial(y, y, None, self.roles)) > 0 for y in outputs):
+                cause = "the metric gives the float model's own outputs no score above 0"
+                raise Error(cause, "return a number from 0 to 1, 1 the best")
+        elif self.score in (metrics.agreement, metrics.characters):
+            scores, _ = Trial(first, first, None, self.roles).pair
+            is_decided = self.score is metrics.agreement and self.decides
+            if scores.shape[-1] == 1 and not (is_decided or is_discrete(scores)):
+                raise Error(
+                    f"{self.metric} picks the best of several scores, but the model gives one",
+                    "use --metric closeness, or bake in a threshold under [scores]",
+                )
 
     def _check_labels(self, outputs: dict[str, Array]) -> None:
         if not (self.decides and self.examples.has_labels):
