@@ -119,6 +119,16 @@ def test_shared_weights_are_stored_once():
     assert error(model, source, normal(16, 256, seed=1)) < 0.06
 
 
+def test_weights_shared_by_layers_of_different_groups():
+    text = """(float[n, 16, 4, 4] x) => (float[n, 8, 4, 4] y) {
+        a = Conv<group = 2>(x, w)
+        b = Relu(a)
+        y = Conv(b, w)
+    }"""
+    source = onnx_model(text, w=weights(8, 8, 1, 1))
+    assert error(int8(source, normal(40, 16, 4, 4)), source, normal(8, 16, 4, 4, seed=1)) < 0.04
+
+
 @pytest.mark.parametrize("scheme", ["int8", "dynamic"])
 @pytest.mark.parametrize("has_samples", [False, True])
 def test_a_transformer_is_dynamic_and_keeps_its_mask(scheme, has_samples):

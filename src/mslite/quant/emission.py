@@ -92,7 +92,7 @@ class _Emitter:
         self._new: dict[Value, Value] = {}
         self._grids: dict[Value, Grid] = {}
         self._rounded_inputs: dict[tuple[Value, Mode], Value] = {}
-        self._weights: dict[tuple[int, int], tuple[Rounded, list[Value]]] = {}
+        self._weights: dict[tuple[int, int, int], tuple[Rounded, list[Value]]] = {}
         self._tables: dict[int, tuple[Value, Value]] = {}
         self._sharers = Counter(id(layer.weight) for layer in modes)
 
@@ -156,7 +156,7 @@ class _Emitter:
         x = self._rounded_inputs[layer.x, mode]
         rows, compared = self._rows(layer, x)
 
-        key = id(layer.weight), layer.filter_axis
+        key = id(layer.weight), layer.filter_axis, layer.groups
         if key not in self._weights:
             scale = self._grid(layer.x).scale if mode is Mode.STATIC else None
             own_rows = rows if self._sharers[id(layer.weight)] == 1 else None
