@@ -151,6 +151,16 @@ def test_bad_options_are_refused(options, message):
         mslite.convert(deep(), **options)
 
 
+def test_float64_layers_stay_whole():
+    text = """(float[n,10] x) => (double[n,4] y) {
+        a = MatMul(x, w1)  b = Relu(a)  c = MatMul(b, w2)  d = Cast<to = 11>(c)
+        e = MatMul(d, w3)  f = Relu(e)  y = MatMul(f, w4) }"""
+    wide = {"w3": normal(8, 32).astype(np.float64), "w4": normal(32, 4).astype(np.float64)}
+    source = onnx_model(text, w1=normal(10, 64), w2=normal(64, 8), **wide)
+    model = mslite.convert(source, prune=0.3, calibration=normal(40, 10), tune=1)
+    assert widths(model) == [36, 8, 32, 4]  # 26 of 64 channels must go, in steps of 4.
+
+
 def test_a_fraction_of_zero_changes_nothing():
     assert bytes(mslite.convert(deep(), prune=0)) == bytes(mslite.convert(deep()))
 

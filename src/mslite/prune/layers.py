@@ -4,14 +4,15 @@ from typing import Any
 
 import numpy as np
 
+from mslite._dtypes import DType
 from mslite.ir import operators as ops
 from mslite.ir.graph import Node, Value
 from mslite.ir.types import Array
 
 
 def is_layer(node: Node) -> bool:
-    """Whether it is a convolution or a dense layer, with constant weights."""
-    if not isinstance(node.op, ops.Linear) or not node.outputs[0].dtype.is_float:
+    """Whether it is a convolution or a dense layer, with constant float32 weights."""
+    if not isinstance(node.op, ops.Linear) or node.outputs[0].dtype != DType.FLOAT32:
         return False
     weight = node.operands[1]
     is_plain = not isinstance(node.op, ops.MatMul) or (weight.rank == 2 and not node.op.transpose_a)
