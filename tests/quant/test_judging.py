@@ -127,6 +127,7 @@ def test_a_broken_budget_writes_nothing_and_says_what_is_reachable(cli, tmp_path
     ("flags", "message"),
     [
         ("--quant int9", "did you mean 'int8'"),
+        ("--quant int9 --sparsity 0.5", "did you mean 'int8'"),
         ("--calibration samples.npz", "--calibration has no effect"),
         ("--quant dynamic --max-drop 1", "needs samples"),
         ("--quant auto", "needs samples"),
@@ -140,6 +141,10 @@ def test_a_broken_budget_writes_nothing_and_says_what_is_reachable(cli, tmp_path
 )
 def test_bad_options(cli, flags, message):
     cli("convert", "net.onnx", "-o", "net.msl", *flags.split()).assert_error(message)
+
+
+def test_a_scheme_is_named_in_any_case_beside_sparsity():
+    assert facts(mslite.convert(mlp(), sparsity=0.5, quant="W8"))["steps"] == ["sparsity", "w8"]
 
 
 @pytest.mark.usefixtures("files")

@@ -61,11 +61,11 @@ def lossy_steps(config: Config) -> dict[str, Step]:
     elif config.keep_whole is not None:
         raise Error("--keep-whole has no effect here", "add --prune")
 
+    scheme = None if config.quant is None else choose(config.quant, SCHEMES, "quantization scheme")
     if config.sparsity is not None:
-        steps["sparsity"] = partial(sparsify, checked_sparsity(config.sparsity, config.quant))
+        steps["sparsity"] = partial(sparsify, checked_sparsity(config.sparsity, scheme))
 
-    if config.quant is not None:
-        scheme = choose(config.quant, SCHEMES, "quantization scheme")
+    if scheme:
         steps[scheme] = SCHEMES[scheme]
     _check_options(config, bool(steps) or config.prune is not None)
     return steps
