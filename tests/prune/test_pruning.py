@@ -144,6 +144,7 @@ def test_the_most_that_an_error_offers_can_be_had():
         ({"keep_whole": "one"}, "--keep-whole has no effect"),
         ({"prune": 0.5, "keep_whole": "five"}, "--keep-whole 'five' matches no layer"),
         ({"prune": 0.5, "keep_whole": "*"}, "no float layers whose channels can be removed"),
+        ({"prune": 0.9, "keep_whole": "three"}, "name fewer layers in --keep-whole, or ask for"),
     ],
 )
 def test_bad_options_are_refused(options, message):

@@ -38,18 +38,19 @@ def allowed_counts(coupling: Coupling, group: Group, widest: int) -> list[int]:
     return sorted({0, *(size - count for count in kept)})
 
 
-def require_reachable(coupling: Coupling, costs: Costs, fraction: float) -> None:
+def require_reachable(coupling: Coupling, costs: Costs, fraction: float, has_pins: bool) -> None:
     most = np.array([allowed_counts(coupling, group, _TILES[-1])[-1] for group in coupling.groups])
     reachable = 1 - float(costs.after(most)) / costs.total if costs.total else 0
+    unpin = "name fewer layers in --keep-whole, or " if has_pins else ""
     if reachable < 0.01 and reachable < fraction:
         raise Error(
             "--prune finds no float layers whose channels can be removed",
-            "leave it out; docs/pruning.md says what keeps a channel in place",
+            f"{unpin}leave --prune out; docs/pruning.md says what keeps a channel in place",
         )
     if reachable < fraction:
         raise Error(
             f"--prune {fraction:g} is more than can be removed from this model",
-            f"ask for {math.floor(reachable * 100) / 100:g} at most",
+            f"{unpin}ask for {math.floor(reachable * 100) / 100:g} at most",
         )
 
 

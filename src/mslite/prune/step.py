@@ -40,7 +40,7 @@ class Pruning:
         coupling, examples = find_coupling(graph, self._is_pinned), job.calibration
         measured = [x.inputs for x in examples[:_MAX_MEASURED]] if examples else []
         costs = Costs(graph, coupling, measured)
-        require_reachable(coupling, costs, self.fraction)
+        require_reachable(coupling, costs, self.fraction, bool(self.keep_whole))
         if examples:
             few = examples[: costs.affordable_samples(_RANKING_WORK)]
             rankings = rank_by_samples(graph, coupling, few)
