@@ -68,6 +68,23 @@ def test_equalization_saves_unequal_channels(activation, monkeypatch):
     assert equalized < min(0.07, error(int8(source, samples), source, unseen) / 3)
 
 
+def test_equalization_from_few_samples_does_not_clip_unseen_ones():
+    """Each sample excites a few channels, so some are quiet in all of the samples."""
+    text = """(float[n, 64, 16, 16] x) => (float[n, 64, 16, 16] y) {
+        a = Conv(x, w1)
+        b = Relu(a)
+        y = Conv(b, w2)
+    }"""
+    first = np.eye(64, dtype=np.float32)[..., None, None]
+    source = onnx_model(text, w1=first, w2=weights(64, 64, 1, 1))
+
+    def samples(count, seed):
+        gains = np.where(normal(count, 64, 1, 1, seed=seed) > 2, 1, 0.1).astype(np.float32)
+        return gains * normal(count, 64, 16, 16, seed=seed)
+
+    assert error(int8(source, samples(32, 0)), source, samples(32, 1)) < 0.08
+
+
 def test_bias_correction_removes_the_mean_error(monkeypatch):
     source, (samples, unseen) = mlp(), (3 + 0.1 * normal(n, 32) for n in (80, 200))
     expected = run_onnxruntime(source, {"x": unseen})["y"]

@@ -23,6 +23,9 @@ from mslite.quant.placement import Mode, Modes, readers_of
 from mslite.quant.survey import observed
 
 _SAMPLES = 32
+# On the samples that the divisors come from, all channels peak alike. Ranges from those alone clip
+# the channels that were quiet by chance, which made resnet18's error four times as large.
+_ONE_SAMPLE_IN = 3
 _STRENGTHS = 0, 0.25, 0.5, 0.75, 1
 # A channel that is quiet on these samples may not be on others.
 _QUIETEST = 1 / 32
@@ -53,7 +56,8 @@ def equalize(graph: Graph, modes: Modes, examples: Examples) -> Equalized:
     times: dict[Layer, Array] = {}
     folded: dict[Node, Array] = {}
     divided: dict[Value, Array] = {}
-    for x, channels in _measure(graph, list(groups), examples[:_SAMPLES]).items():
+    count = len(examples) // _ONE_SAMPLE_IN if Mode.STATIC in modes.values() else len(examples)
+    for x, channels in _measure(graph, list(groups), examples[: min(count, _SAMPLES)]).items():
         layers = groups[x]
         gain, divisors = _best_divisors(layers, channels)
         home = _home(x, readers, owners) if len(readers[x]) == len(layers) else None
