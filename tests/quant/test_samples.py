@@ -1,5 +1,6 @@
 """Calibration samples in each form that users have them, and those that must be refused."""
 
+import gc
 import tracemalloc
 
 import numpy as np
@@ -76,11 +77,13 @@ def test_bad_samples_are_named(samples, message):
 
 def test_memory_does_not_grow_with_the_samples():
     def peak(count):
+        gc.collect()  # When cycles are freed would otherwise depend on the tests before.
         tracemalloc.start()
         int8((np.tile(images(1, seed=n), (1, 1, 3, 3)) for n in range(count)), cnn())
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return most
 
+    peak(4)  # The first conversion imports modules and fills caches.
     # The added samples are 3 MB, and the values inside the model thirty times that.
     assert peak(290) < peak(90) + 1e6
