@@ -10,10 +10,10 @@ from mslite.ir.file.read import read_model
 from mslite.replay.report.layer_errors import layer_errors
 
 
-def errors(network, source, x):
+def errors(network, source, x, **options):
     (converted,), _ = read_model(convert_source(network).model._content)
     (original,) = convert_source(source).originals
-    layers = layer_errors(converted, original, {original.inputs[0].name: x})
+    layers = layer_errors(converted, original, {original.inputs[0].name: x}, **options)
     return {layer.name: layer.error for layer in layers}, {layer.dtype for layer in layers}
 
 
@@ -37,6 +37,18 @@ def two_convolutions(first, second):
         w1=first,
         w2=second,
     )
+
+
+def test_equalized_channels_are_no_error():
+    first, second, x = normal(8, 3, 1, 1), normal(4, 8, 1, 1), normal(1, 3, 12, 12)
+    gains = np.float32(2) ** np.arange(8, dtype=np.float32).reshape(8, 1, 1, 1)
+    networks = (
+        two_convolutions(first * gains, second / gains[:, 0]),
+        two_convolutions(first, second),
+    )
+    assert errors(*networks, x, is_equalized=True)[0]["first"] < 1e-6
+    rougher = two_convolutions(np.round(first) * gains, second / gains[:, 0]), networks[1]
+    assert 0.03 < errors(*rougher, x, is_equalized=True)[0]["first"] < 0.6
 
 
 def test_a_pruned_layer_is_compared_on_its_channels():

@@ -7,13 +7,14 @@ from mslite.converter.pipeline import Conversion
 from mslite.errors import CheckError
 from mslite.replay.checking import Result
 from mslite.replay.opening import runner_of
-from mslite.replay.report.subject import Subject
+from mslite.replay.report.subject import Subject, Trail
 
 
 def report_conversion(
     config: Config,
     source: Any,
     conversion: Conversion,
+    trail: Trail,
     result: Result | None = None,
     failure: CheckError | None = None,
 ) -> None:
@@ -23,7 +24,9 @@ def report_conversion(
     if conversion.loss:
         findings += str(conversion.loss).splitlines()
     elif failure and not verdict.skipped:
-        findings.append("The figures below are those of the float model, before any lossy step.")
+        findings.append(
+            "The figures and layers below are the float model's, before any lossy step."
+        )
     if not verdict.skipped:
         which = "float model" if findings else "conversion"
         findings.append(
@@ -32,5 +35,6 @@ def report_conversion(
         )
     failures = [line[:1].upper() + line[1:] for line in str(failure or "").splitlines()]
     runner, name = runner_of(conversion.model), name_of(config.output, source)
-    subject = Subject(runner, name, source, conversion.originals, result, findings, failures)
+    originals = conversion.originals
+    subject = Subject(runner, name, source, originals, result, findings, failures, trail)
     write_report(subject, config.report)

@@ -8,6 +8,7 @@ from typing import Any
 
 from mslite._text import abridged, choose
 from mslite.conversion.config import Config
+from mslite.conversion.variants import Variants
 from mslite.converter.pipeline import Conversion, finish, optimize
 from mslite.converter.verify import _candidate_inputs
 from mslite.errors import CheckError, Error
@@ -29,6 +30,7 @@ from mslite.quant.targets import target_name
 from mslite.quant.training import tune
 from mslite.quant.weights.sparsity import checked_sparsity, sparsify
 from mslite.replay.opening import runner_of
+from mslite.replay.report.subject import Trail
 from mslite.replay.tags import encode_tolerances
 
 _NEED_A_STEP = "calibration", "validation", "max_drop", "metric", "keep_float", "calibrator", "tune"
@@ -71,17 +73,28 @@ def lossy_steps(config: Config) -> dict[str, Step]:
     return steps
 
 
-def shrink(conversion: Conversion, steps: dict[str, Step], config: Config) -> Conversion:
-    """`conversion` has the float model. Samples are for its first graph."""
+def shrink(
+    conversion: Conversion, steps: dict[str, Step], config: Config, trail: Trail
+) -> Conversion:
+    """`conversion` has the float model. Samples are for its first graph.
+
+    For a report, `trail` gets the models on the way, even if the budget is then broken.
+    """
     graph = drop_barriers(simplified(expanded(conversion.originals[0])))
     job = _job(graph, conversion.model, config)
-    for step in steps.values():
+    variants = Variants(trail, conversion.model, None if config.report is None else job.judge)
+    job, title = replace(job, on_rejection=variants.add), ""
+    for name, step in steps.items():
+        if title:
+            variants.add(title, graph)
         graph = step(graph if graph is job.original else simplified(graph), job)
+        title = f"{title} + {name}" if title else name
     scheme = next(iter(steps.keys() & SCHEMES), None)
     if scheme and job.tune:
         graph = tune(graph, job)
     assessment = job.judge.assess(graph) if job.judge else None
     if assessment and job.max_drop is not None and assessment.drop > job.max_drop:
+        variants.add(f"{title}, refused", graph)
         remedy = (
             f"--max-drop {math.ceil(round(assessment.drop * 100, 4)) / 100:g} is reachable this way"
         )
@@ -100,6 +113,7 @@ def shrink(conversion: Conversion, steps: dict[str, Step], config: Config) -> Co
         attached[attachments.TOLERANCES] = encode_tolerances(steps)
     graphs = [drop_barriers(optimize(graph)), *others]
     model = finish(graphs, manifest | {"lossy": loss.to_dict()}, attached)
+    variants.add(title, graph, model)
     return replace(conversion, model=model, loss=loss)
 
 

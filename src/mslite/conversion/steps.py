@@ -24,6 +24,7 @@ from mslite.lite import Model
 from mslite.replay.checking import Result, check_with
 from mslite.replay.embedding import for_device
 from mslite.replay.opening import runner_of
+from mslite.replay.report.subject import Trail
 from mslite.replay.sets import ReplaySet
 
 
@@ -100,19 +101,19 @@ def run_steps(
         check_destination(config.report, source, *others)
     if not isinstance(recorded, ReplaySet | None):
         recorded = ReplaySet(recorded)
-    conversion, result = None, None
+    conversion, result, trail = None, None, Trail()
     try:
         conversion = _convert(source, example_inputs, options)
         if steps and recorded is not None and "model" not in recorded._head.about:
             # A lossy model's tolerances are wide enough to hide a mistake in the processing.
             result = check_with(runner_of(conversion.model), recorded, conversion.originals)
         if steps and (result is None or result.passed):
-            conversion, result = shrink(conversion, steps, config), None
+            conversion, result = shrink(conversion, steps, config, trail), None
     except CheckError as failure:
         if config.report is not None:
             unchecked = replace(options, verify=False)
             conversion = conversion or _convert(source, example_inputs, unchecked)
-            report_conversion(config, source, conversion, failure=failure)
+            report_conversion(config, source, conversion, trail, failure=failure)
         raise
     if recorded is not None and result is None:
         result = check_with(runner_of(conversion.model), recorded, conversion.originals)
@@ -121,7 +122,7 @@ def run_steps(
         model = with_attachment(conversion.model, attachments.REPLAY, content)
         conversion = replace(conversion, model=model)
     if config.report is not None:
-        report_conversion(config, source, conversion, result)
+        report_conversion(config, source, conversion, trail, result)
     if result is not None:
         result.require()
     return conversion, result

@@ -16,6 +16,7 @@ class Job:
     """`original` is the float model, `simplified`. A step never fits itself to the judge's samples.
 
     A step adds what it did to `facts`, which go into the manifest, and sentences to `notes`.
+    It gives `on_rejection` a name and the graph for each model that it has judged and dropped.
     """
 
     original: Graph
@@ -26,6 +27,7 @@ class Job:
     keep_float: tuple[str, ...] = ()
     calibrator: str | None = None
     tune: int = 0
+    on_rejection: Callable[[str, Graph], None] = lambda name, graph: None
     facts: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 

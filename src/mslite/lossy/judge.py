@@ -61,7 +61,7 @@ class Judge:
     """Without a `metric`: accuracy by labels, else agreement of decisions, else closeness."""
 
     def __init__(self, graph: Graph, examples: Examples, judged_on: str, metric: Any) -> None:
-        self.examples, self._judged_on = examples, judged_on
+        self.inputs, self.examples, self._judged_on = graph.inputs, examples, judged_on
         states = {port.state for port in graph.inputs}
         self._shown = {n: p.name for n, p in enumerate(graph.outputs) if p.name not in states}
         self.roles = {port.name: port.role for port in graph.outputs}

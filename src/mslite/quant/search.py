@@ -36,6 +36,7 @@ def auto(graph: Graph, job: Job) -> Graph:
             if risk <= budget:
                 result, speedup = candidate, cost({}) / cost(modes)
                 break
+            job.on_rejection(f"{len(modes)} int8 layers, refused", candidate)
             noise = noise or sensitivities(calibrated, modes)
             # Changed decisions grow with the error, which is the root of the noise.
             share = min(max(0.8 * (budget / risk) ** 2, 0.02), 0.6)

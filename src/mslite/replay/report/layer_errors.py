@@ -19,7 +19,7 @@ from mslite.samples.sample import Arrays
 
 _MOST_NAMESAKES, _MOST_FUSED = 24, 12
 # With fewer numbers, some channel or some scale would fit by chance.
-_FEWEST_TO_FIT = 8
+_FEWEST_TO_FIT, _FEWEST_TO_EQUALIZE = 8, 32
 _ROWS_TO_MATCH = 1024
 
 
@@ -32,14 +32,17 @@ class LayerError(NamedTuple):
     error: float | None
 
 
-def layer_errors(converted: Graph, original: Graph, inputs: Arrays) -> list[LayerError]:
+def layer_errors(
+    converted: Graph, original: Graph, inputs: Arrays, is_equalized: bool = False
+) -> list[LayerError]:
+    """Equalization gives each channel a scale of its own, which the next layer undoes."""
     found = native_results(converted, graph_inputs(converted, inputs))
     wanted, errors = _candidates(converted, original), dict[Node, float]()
 
     def compare(_: Node, value: Value, expected: Array) -> Array:
         for node in wanted[value]:
             for y in node.outputs:
-                for error in _errors(found[y], expected):
+                for error in _errors(found[y], expected, is_equalized):
                     errors[node] = min(error, errors.get(node, np.inf))
         return expected
 
@@ -75,7 +78,7 @@ def _candidates(converted: Graph, original: Graph) -> dict[Value, list[Node]]:
     return wanted
 
 
-def _errors(found: Array, expected: Array) -> Iterator[float]:
+def _errors(found: Array, expected: Array, is_equalized: bool) -> Iterator[float]:
     """One for each way in which the two line up."""
     is_quantized = found.dtype.kind in "iu" and expected.dtype.kind == "f"
     if not found.size or (is_quantized and found.size < _FEWEST_TO_FIT):
@@ -92,7 +95,9 @@ def _errors(found: Array, expected: Array) -> Iterator[float]:
         exact = exact.reshape(len(rows), -1).astype(np.float64)
         if is_narrower:
             exact = exact[:, _kept_channels(rows, exact)]
-        if is_quantized:
+        if is_equalized and len(rows) >= _FEWEST_TO_EQUALIZE:
+            rows = _rescaled(rows, exact, 0)
+        elif is_quantized:
             # Only sums have a scale for each channel.
             by_channel = found.itemsize == 4 and len(rows) >= _FEWEST_TO_FIT
             rows = _rescaled(rows, exact, 0 if by_channel else None)

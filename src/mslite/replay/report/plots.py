@@ -1,9 +1,10 @@
 """Plots as SVG. The browser sets their text, so it has every font and the page's colours."""
 
 import io
+import itertools
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -17,9 +18,10 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 
 from mslite._display import shortened
 from mslite.ir.types import Array
+from mslite.replay.report.subject import Variant
 
-# Both read well on a light page and on a dark one.
-BLUE, ORANGE = "#3b82f6", "#e8710a"
+# They read well on a light page and on a dark one.
+BLUE, ORANGE, GREY = "#3b82f6", "#e8710a", "#888888"
 MOST_NAMED = 24
 _MOST_COLUMNS, _NAME_LENGTH = 250, 22
 # float32 tells nothing below the first, and the second is beyond any use.
@@ -31,7 +33,7 @@ _STYLE: dict[str, Any] = {
     "font.size": 9,
     "axes.grid": True,
     "axes.axisbelow": True,
-    "grid.color": "#888888",
+    "grid.color": GREY,
     "grid.alpha": 0.25,
     "xtick.major.size": 0,
     "ytick.major.size": 0,
@@ -47,6 +49,23 @@ def error_plot(names: Sequence[str], errors: Sequence[float | None]) -> Markup:
 def time_plot(names: Sequence[str], seconds: Sequence[float]) -> Markup:
     unit, scale = ("ms", 1e3) if max(seconds) >= 1e-3 else ("µs", 1e6)
     return _layer_plot(names, scale * np.array(seconds), unit, BLUE, 0)
+
+
+def trade_off_plot(
+    variants: Sequence[Variant], amounts: Sequence[float], text: Callable[[Any], str]
+) -> Markup:
+    """The first is the float model and the last the result. Points can coincide, so a legend."""
+    with _axes(4.8, 2.8) as axes:
+        for x, amount, marker in zip(variants, amounts, itertools.cycle("os^vDP<>"), strict=False):
+            colour = BLUE if x is variants[0] else ORANGE if x is variants[-1] else GREY
+            axes.vlines(amount, x.low, x.high, color=colour, linewidth=1)
+            axes.plot(amount, x.score, marker, color=colour, label=x.name)
+        axes.set(xlim=(0, 1.1 * max(amounts)), ylabel="points")
+        axes.ticklabel_format(axis="y", useOffset=False)
+        axes.xaxis.set_major_locator(MaxNLocator(4))
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: text(x) if x else "0"))
+        axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
+        return _svg(axes)
 
 
 def line_plot(lines: Sequence[Array]) -> Markup:

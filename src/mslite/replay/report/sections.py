@@ -4,9 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
-
-from markupsafe import Markup
+from typing import Any
 
 from mslite._display import error_text, share_text, size_text, time_text
 from mslite.errors import Error
@@ -19,36 +17,13 @@ from mslite.replay.checking import Result
 from mslite.replay.layers import named_graph
 from mslite.replay.report import costs, plots
 from mslite.replay.report.layer_errors import LayerError, layer_errors
+from mslite.replay.report.parts import Chart, Table, Tile
 from mslite.replay.report.subject import Subject
+from mslite.replay.report.trade_offs import trade_off_charts
 from mslite.samples.runner import Runner
 
 _TOP_LAYERS = 8
 _GROUP_HEADERS = "Samples>", "Largest error>", "Changed>", "Golden accuracy>", "Accuracy>"
-
-
-class Table(NamedTuple):
-    """Cells are shown as text. A header that ends in ">" is a column of numbers."""
-
-    title: str
-    headers: Sequence[str]
-    rows: Sequence[Sequence[object]]
-    note: str = ""
-
-
-class Tile(NamedTuple):
-    title: str
-    after: str
-    before: str = ""
-    change: str = ""
-
-
-class Chart(NamedTuple):
-    """`is_summary` if there are too many layers for the plot to name them."""
-
-    title: str
-    plot: Markup
-    table: Table
-    is_summary: bool
 
 
 @dataclass
@@ -78,20 +53,25 @@ def measure(subject: Subject) -> Measured:
     size = costs.source_bytes(subject.source, manifest.get("source", {}).get("format", ""))
     measured.tiles.append(_tile("File size", size, len(content), size_text, "smaller", "larger"))
     if isinstance(lossy := manifest.get("lossy"), dict):
-        measured.tables.append(
-            Table("What was made smaller, and at what cost", ["", ""], [*_facts(lossy)])
-        )
+        measured.tables += _fact_tables(lossy)
     original = named_graph(subject.originals, runner) if subject.originals else None
     with measured.attempt("Time and error"):
-        if result is None:
+        if result is None and subject.trail.sample:
+            name, inputs = subject.trail.sample
+            measured.input_name = f"the sample '{name}'"
+        elif result is None:
             inputs = made_up_inputs(runner.interpreter, {}, runner.interpreter.run)
         else:
             sample = result._set._case((result._failing() or result._worst())[0]).sample
             inputs, measured.input_name = runner.feed(sample.raw), f"the sample '{sample.name}'"
         measured.tiles += _cost_tiles(runner, original, inputs, measured)
+        if variants := subject.trail.variants:
+            measured.charts += trade_off_charts(variants, runner.interpreter.threads, inputs)
         with measured.attempt("The error per layer"):
             if original:
-                measured.charts += _error_chart(named_graph(graphs, runner), original, inputs)
+                is_equalized = isinstance(lossy, dict) and "calibration" in lossy
+                layers = layer_errors(named_graph(graphs, runner), original, inputs, is_equalized)
+                measured.charts += _error_chart(layers)
         measured.charts += _time_chart(runner, inputs)
     return measured
 
@@ -115,16 +95,31 @@ def group_tables(result: Result) -> list[Table]:
     ]
 
 
-def _facts(table: dict[str, Any], prefix: str = "") -> Iterator[list[str]]:
+def _fact_tables(lossy: dict[str, Any]) -> list[Table]:
     """Whatever the lossy steps have put into the manifest, so a new step needs nothing here."""
+    rows, lists = [], []
+    for name, items in _facts(lossy):
+        if items and all(isinstance(x, dict) for x in items):
+            keys = sorted(items[0], key=lambda key: not isinstance(items[0][key], str))
+            headers = [key.replace("_", " ").capitalize() for key in keys]
+            cells = [[_fact_text(x.get(key, "")) for key in keys] for x in items]
+            lists.append(Table(name.capitalize(), headers, cells))
+        else:
+            rows.append([name, ", ".join(map(_fact_text, items)) or "none"])
+    return [Table("What was made smaller, and at what cost", ["", ""], rows), *lists]
+
+
+def _facts(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, list[Any]]]:
     for key, value in table.items():
         name = prefix + key.replace("_", " ")
         if isinstance(value, dict):
             yield from _facts(value, f"{name}: ")
         elif value is not None:
-            items = value if isinstance(value, list) else [value]
-            texts = (f"{x:.4g}" if isinstance(x, float) else str(x) for x in items)
-            yield [name, ", ".join(texts) or "none"]
+            yield name, value if isinstance(value, list) else [value]
+
+
+def _fact_text(fact: object) -> str:
+    return f"{fact:.4g}" if isinstance(fact, float) else str(fact)
 
 
 def _cost_tiles(
@@ -158,8 +153,7 @@ def _tile(
     return Tile(title, text(after), text(before), change)
 
 
-def _error_chart(converted: Graph, original: Graph, inputs: Arrays) -> list[Chart]:
-    layers = layer_errors(converted, original, inputs)
+def _error_chart(layers: Sequence[LayerError]) -> list[Chart]:
     errors = [layer.error for layer in layers]
     if not (known := {i: error for i, error in enumerate(errors) if error is not None}):
         return []
