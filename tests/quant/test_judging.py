@@ -1,5 +1,7 @@
 """What a conversion reports of its loss, its budget, and what a replay then allows."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from quant.small import error, facts, mlp, weights
@@ -47,6 +49,27 @@ def test_agreement_counts_every_row_of_scores(preprocess):
     model, rows = mslite.convert(mlp(), **options), sequences.reshape(-1, 32)
     same = scores(model, rows).argmax(1) == run_onnxruntime(mlp(), {"x": rows})["y"].argmax(1)
     assert facts(model)["assessment"]["after"] == pytest.approx(100 * same.mean(), abs=1e-3)
+
+
+def test_labels_that_the_model_does_not_know_cannot_keep_a_budget():
+    wrong = run_onnxruntime(mlp(), {"x": UNSEEN})["y"].argmin(1)
+    options = {"prune": 0.7, "validation": (UNSEEN, wrong)}
+    with pytest.raises(mslite.Error, match="agreement goes from 100"):
+        mslite.convert(mlp(), **options, max_drop=1)
+    assert facts(mslite.convert(mlp(), **options, metric="accuracy"))["assessment"]["before"] == 0
+
+
+@pytest.mark.usefixtures("files")
+def test_a_head_that_is_not_judged_is_told_of(cli):
+    text = (
+        "(float[n, 32] x) => (float[n, 8] a, float[n, 8] b) { a = MatMul(x, v) b = MatMul(x, w) }"
+    )
+    heads = onnx_model(text, v=weights(32, 8), w=weights(32, 8, seed=1))
+    Path("heads.onnx").write_bytes(heads.SerializeToString())
+    flags = "-o", "net.msl", "--quant", "int8", "--calibration", "samples.npz"
+    assert "Only output 'a' counts for agreement" in cli("convert", "heads.onnx", *flags).out
+    assert "Only" not in cli("convert", "heads.onnx", *flags, "--metric", "closeness").out
+    assert "Only" not in cli("convert", "net.onnx", *flags).out
 
 
 def test_a_function_as_the_metric():
@@ -130,6 +153,8 @@ def test_a_broken_budget_writes_nothing_and_says_what_is_reachable(cli, tmp_path
         ("--quant int9 --sparsity 0.5", "did you mean 'int8'"),
         ("--calibration samples.npz", "--calibration has no effect"),
         ("--quant dynamic --max-drop 1", "needs samples"),
+        ("--prune 0.5 --keep-float first", "use --keep-whole"),
+        ("--quant w4 --calibrator kl", "--calibrator has no effect"),
         ("--quant auto", "needs samples"),
         ("--quant dynamic --tune 1", "needs samples"),
         ("--quant auto --calibration samples.npz --max-drop -1", "from 0 to 100"),

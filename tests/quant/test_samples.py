@@ -6,12 +6,13 @@ import tracemalloc
 import numpy as np
 import pytest
 from quant.small import cnn, facts, images, mlp
-from support.models import normal
+from support.models import normal, run_onnxruntime
 from support.tools import require_module
 
 import mslite
 
-X, LABELS = normal(12, 32), np.arange(12) % 10
+X = normal(12, 32)
+LABELS = run_onnxruntime(mlp(), {"x": X})["y"].argmax(1)
 
 
 def int8(samples, source=None, **options):
@@ -85,5 +86,6 @@ def test_memory_does_not_grow_with_the_samples():
         return most
 
     peak(4)  # The first conversion imports modules and fills caches.
-    # The added samples are 3 MB, and the values inside the model thirty times that.
-    assert peak(290) < peak(90) + 1e6
+    # Both are past the 256 samples that ranges come from. The added ones are 3 MB, and the values
+    # inside the model thirty times that.
+    assert peak(550) < peak(350) + 5e5

@@ -34,6 +34,7 @@ from mslite.replay.report.subject import Trail
 from mslite.replay.tags import encode_tolerances
 
 _NEED_A_STEP = "calibration", "validation", "max_drop", "metric", "keep_float", "calibrator", "tune"
+_CALIBRATED = "int8", "auto"
 _MAX_HELD_OUT = 2000
 
 
@@ -70,6 +71,10 @@ def lossy_steps(config: Config) -> dict[str, Step]:
     if scheme:
         steps[scheme] = SCHEMES[scheme]
     _check_options(config, bool(steps) or config.prune is not None)
+    if config.keep_float and not steps.keys() - {"prune"}:
+        raise Error("--keep-float has no effect on pruning", "use --keep-whole, or add --quant")
+    if config.calibrator and scheme not in _CALIBRATED:
+        raise Error("--calibrator has no effect here", "it is for --quant int8 and auto")
     return steps
 
 
@@ -101,10 +106,11 @@ def shrink(
         if steps.keys() <= SCHEMES.keys() - {"auto"}:
             remedy += "; --quant auto keeps in float whatever the budget needs"
         raise CheckError(f"the drop is beyond --max-drop {job.max_drop:g}. {assessment}", remedy)
+    job.notes.extend(job.judge.notes if job.judge else [])
     loss = Loss({"steps": list(steps), **job.facts}, job.notes, assessment)
     content = conversion.model._content
     (_, *others), manifest = read_model(content)
-    if scheme and scheme not in ("int8", "auto"):
+    if scheme and scheme not in _CALIBRATED:
         others = [_without_samples(SCHEMES[scheme], x, job) for x in conversion.originals[1:]]
     elif others:
         job.notes.append("Samples are for the model's first graph, so the others stay in float.")

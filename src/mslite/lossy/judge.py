@@ -9,7 +9,7 @@ import numpy as np
 
 from mslite._progress import tracked
 from mslite.errors import Error
-from mslite.ir.graph import Graph
+from mslite.ir.graph import Graph, Role
 from mslite.ir.types import Array
 from mslite.lossy import metrics, risk
 from mslite.lossy.answers import answers
@@ -17,10 +17,18 @@ from mslite.lossy.examples import Example, Examples
 from mslite.lossy.metrics import Trial
 from mslite.lossy.running import Program
 from mslite.lossy.spool import Spool
-from mslite.samples.decisions import are_scores, decision, is_discrete, score_rows, scores_name
+from mslite.samples.decisions import (
+    are_scores,
+    decision,
+    is_discrete,
+    named,
+    score_rows,
+    scores_name,
+)
 
 _LEAST_FOR_GAPS = 10
 _LEAST_TELLING_ACCURACY = 20
+_OF_ONE_OUTPUT = metrics.accuracy, metrics.agreement, metrics.characters
 _NORMAL_QUANTILE = 1.96  # Of a 95% interval.
 
 
@@ -69,14 +77,22 @@ class Judge:
         self._last: tuple[Graph, Assessment, list[tuple[float, float]]] | None = None
         first = self.named(self._expected[0])
         self.decides = decision(first, self.roles) is not None
-        if metric is None:
-            by_classes = "accuracy" if examples.has_labels else "agreement"
-            metric = by_classes if self.decides else "closeness"
-        self.metric, self.score = metrics.metric_named(metric)
+        self.notes: list[str] = []
+        self.metric, self.score = metrics.metric_named(
+            self._default_metric(first) if metric is None else metric
+        )
         if self.score is metrics.accuracy:
             self._check_labels(first)
         else:
             self._check_can_fall(first, callable(metric))
+        plain = [
+            name for name in named(first, self.roles, Role.BY_TYPE) if not is_discrete(first[name])
+        ]
+        if self.score in _OF_ONE_OUTPUT and len(plain) > 1:
+            self.notes.append(
+                f"Only output '{plain[0]}' counts for {self.metric}. "
+                "To judge all, use --metric closeness."
+            )
 
     def assess(self, graph: Graph) -> Assessment:
         """`graph` has the float model's inputs and outputs."""
@@ -124,6 +140,20 @@ class Judge:
         program = Program(graph, outputs + (answers(graph) or outputs)[:1])
         for example in tracked(self.examples, len(self.examples), title):
             yield run_example(program, example)
+
+    def _default_metric(self, first: dict[str, Array]) -> str:
+        if not (self.decides and self.examples.has_labels):
+            return "agreement" if self.decides else "closeness"
+        self._check_labels(first)
+        decided = (decision(self.named(outputs), self.roles) for outputs in self._expected)
+        right = 100 * np.mean([x == self.examples.label(n) for n, x in enumerate(decided)])
+        if right >= _LEAST_TELLING_ACCURACY:
+            return "accuracy"
+        # So little accuracy cannot drop, and would keep any budget.
+        self.notes.append(
+            f"The float model gets only {right:.0f}% of the labels right, so they are not used."
+        )
+        return "agreement"
 
     def _check_can_fall(self, first: dict[str, Array], is_function: bool) -> None:
         """Under a metric that no change can lower, any model would keep any budget."""

@@ -62,8 +62,10 @@ class Pruning:
         if np.isfinite(tuned.error_before):
             first, last = (round(x**0.5, 4) for x in (tuned.error_before, tuned.error_after))
             job.facts["prune"]["held_out_error"] = [first, last]
-            then = f", and by {last:.1%} after distillation" * (last < first)
-            job.notes.append(f"The answers differ by {first:.1%} after reconstruction{then}.")
+            then = f", and {last:.1%} after distillation" * (last < first)
+            job.notes.append(
+                f"The error is {first:.1%} of the answers' spread after reconstruction{then}."
+            )
         return with_constants(smaller.graph, tuned.weights)
 
     def _is_pinned(self, node: Node) -> bool:
