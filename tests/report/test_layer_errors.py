@@ -51,6 +51,12 @@ def test_equalized_channels_are_no_error():
     assert 0.03 < errors(*rougher, x, is_equalized=True)[0]["first"] < 0.6
 
 
+def test_a_mask_in_an_equalized_model_is_no_error():
+    text = "(float[40, 8] x) => (float[40, 8] y) { [masked] y = Add(x, mask) }"
+    source = onnx_model(text, mask=np.float32([0] * 6 + [-np.inf] * 2))
+    assert errors(source, source, normal(40, 8), is_equalized=True)[0] == {"masked": 0}
+
+
 def test_a_pruned_layer_is_compared_on_its_channels():
     first, second, kept = normal(8, 3, 1, 1), normal(4, 8, 1, 1), [0, 2, 3, 7]
     x = normal(1, 3, 12, 12)

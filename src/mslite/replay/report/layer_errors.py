@@ -95,7 +95,7 @@ def _errors(found: Array, expected: Array, is_equalized: bool) -> Iterator[float
         exact = exact.reshape(len(rows), -1).astype(np.float64)
         if is_narrower:
             exact = exact[:, _kept_channels(rows, exact)]
-        if is_equalized and len(rows) >= _FEWEST_TO_EQUALIZE:
+        if is_equalized and len(rows) >= _FEWEST_TO_EQUALIZE and np.isfinite(exact).all():
             rows = _rescaled(rows, exact, 0)
         elif is_quantized:
             # Only sums have a scale for each channel.
