@@ -114,7 +114,7 @@ def shrink(
         others = [_without_samples(SCHEMES[scheme], x, job) for x in conversion.originals[1:]]
     elif others:
         job.notes.append("Samples are for the model's first graph, so the others stay in float.")
-    attached = {name: bytes(x) for name, x in attachments.read_attachments(content).items()}
+    attached = attachments.copy_attachments(content)
     if graph is not job.original:
         attached[attachments.TOLERANCES] = encode_tolerances(steps)
     graphs = [drop_barriers(optimize(graph)), *others]

@@ -35,5 +35,5 @@ class Variants:
     def _model_of(self, graph: Graph) -> Model:
         content = self._float_model._content
         (_, *others), manifest = read_model(content)
-        attached = {name: bytes(x) for name, x in attachments.read_attachments(content).items()}
+        attached = attachments.copy_attachments(content)
         return finish([drop_barriers(optimize(graph)), *others], manifest, attached)

@@ -102,7 +102,7 @@ def optimize(graph: Graph) -> Graph:
 def originals_of(model: Model, source: Source) -> list[Graph]:
     """The graphs that `source` gives, before any pass, with the options that made `model`."""
     given = read_model(model._content)[1].get("options", {})
-    attached = {name: bytes(x) for name, x in attachments.read_attachments(model._content).items()}
+    attached = attachments.copy_attachments(model._content)
     sections = json.loads(attached.get(attachments.PROCESSING, b"{}"))
     sections.pop("text", None)
     labels = attachments.decode_labels(attached.get(attachments.LABELS, b""))
@@ -114,7 +114,7 @@ def originals_of(model: Model, source: Source) -> list[Graph]:
 
 def with_attachment(model: Model, name: str, content: bytes) -> Model:
     graphs, manifest = read_model(model._content)
-    attached = {key: bytes(x) for key, x in attachments.read_attachments(model._content).items()}
+    attached = attachments.copy_attachments(model._content)
     return Model._adopt(write_model(graphs, manifest, attached | {name: content}))
 
 
@@ -141,7 +141,7 @@ def _kept_from(source: Any) -> tuple[dict[str, bytes], str | None]:
         with reading(source) as file:
             source = file.read()
     content = np.frombuffer(source, np.uint8)
-    attached = {name: bytes(x) for name, x in attachments.read_attachments(content).items()}
+    attached = attachments.copy_attachments(content)
     attached.pop(attachments.SELF_CHECK, None)
     return attached, read_model(content)[1].get("image_layout")
 

@@ -62,3 +62,8 @@ def _root(content: Array) -> Iterator[Any]:
         yield tables.Model.GetRootAs(content.data, 4)
     except (struct.error, AttributeError, LookupError, TypeError, ValueError, StopIteration):
         raise Error("the model is damaged") from None
+
+
+def copy_attachments(content: Array) -> dict[str, bytes]:
+    """For writing into another file: these do not keep `content` alive."""
+    return {name: bytes(x) for name, x in read_attachments(content).items()}
