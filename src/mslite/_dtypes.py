@@ -5,6 +5,7 @@ from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 MAX_RANK = 8
 
@@ -42,3 +43,8 @@ class DType(IntEnum):
 
     def __str__(self) -> str:
         return self.name.lower()
+
+
+def is_discrete(y: NDArray[Any]) -> bool:
+    """Narrower integers are quantized scores, or pixels."""
+    return y.dtype.kind == "b" or (y.dtype.kind in "iu" and y.dtype.itemsize >= 4)

@@ -72,3 +72,13 @@ def _is_same(a: PathLike, b: PathLike) -> bool:
         return os.path.realpath(a) == os.path.realpath(b)
     except ValueError:
         return False
+
+
+def cache_folder(name: str) -> Path:
+    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    folder = Path(os.environ.get("MSLITE_CACHE") or user_cache / "mslite").absolute() / name
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise Error(f"cannot create '{folder}': {error.strerror}", "set MSLITE_CACHE") from None
+    return folder

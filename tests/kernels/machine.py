@@ -83,7 +83,7 @@ class Machine:
 
     def run(self, op, *operands, dynamic=False):
         """With `dynamic`, float inputs declare no sizes, so only the kernel can refuse them."""
-        graph = _one_node(op, operands, dynamic)
+        graph = one_node(op, operands, dynamic)
         inputs = [np.asarray(x) for x in operands if not isinstance(x, Constant | Stored | None)]
         request = _blob(write_model([graph], {}).tobytes()) + _numbers(len(inputs))
         for x in inputs:
@@ -140,7 +140,7 @@ def reference(op, *operands):
     return apply_reference(op, [None if x is None else widened(x) for x in operands])[0]
 
 
-def _one_node(op, operands, dynamic):
+def one_node(op, operands, dynamic):
     build = Builder()
 
     def declare(index, operand):

@@ -10,7 +10,8 @@ import numpy as np
 from mslite._text import choose
 from mslite.errors import Error
 from mslite.ir.types import Array
-from mslite.samples.decisions import Roles, decision, decisions, is_discrete
+from mslite._dtypes import is_discrete
+from mslite.samples.decisions import Roles, decision, decisions
 from mslite.samples.sample import Arrays
 
 

@@ -17,7 +17,8 @@ from mslite.replay.opening import open_model, runner_of
 from mslite.replay.recording import file_checksum
 from mslite.replay.sets import ReplaySet
 from mslite.replay.tags import HIGH_RISK, TAGS, ByTag, Tolerance, by_tag, default_tolerances
-from mslite.samples.decisions import decision, is_discrete, scores_name
+from mslite._dtypes import is_discrete
+from mslite.samples.decisions import decision, scores_name
 from mslite.samples.runner import Runner
 from mslite.samples.sample import Arrays, class_name, find_label
 

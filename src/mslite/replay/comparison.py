@@ -8,7 +8,8 @@ import numpy as np
 from mslite.errors import quoted
 from mslite.ir.graph import Role
 from mslite.ir.types import Array
-from mslite.samples.decisions import Roles, is_discrete, named, score_rows, scores_name
+from mslite._dtypes import is_discrete
+from mslite.samples.decisions import Roles, named, score_rows, scores_name
 from mslite.samples.sample import FIRST, Arrays
 
 # A float16 result may round to the neighbouring number.

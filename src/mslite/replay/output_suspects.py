@@ -9,7 +9,8 @@ import numpy as np
 from mslite.ir.types import Array
 from mslite.replay.cases import Case
 from mslite.replay.comparison import by_name, magnitude
-from mslite.samples.decisions import Roles, is_discrete, score_rows, scores_name
+from mslite._dtypes import is_discrete
+from mslite.samples.decisions import Roles, score_rows, scores_name
 from mslite.samples.sample import Arrays
 
 if TYPE_CHECKING:

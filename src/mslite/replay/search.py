@@ -14,7 +14,7 @@ from mslite.replay.cases import Case
 from mslite.replay.checking import judge
 from mslite.replay.comparison import Difference, by_name, magnitude
 from mslite.replay.output_suspects import evident_suspect, score_pair
-from mslite.samples.decisions import is_discrete
+from mslite._dtypes import is_discrete
 from mslite.samples.sample import Arrays
 
 if TYPE_CHECKING:

@@ -6,17 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mslite._dtypes import is_discrete
 from mslite.ir.graph import Role
 from mslite.samples.sample import Arrays
 
 Roles = Mapping[str, Role]
 _TOP = "top_classes", "top_scores"
 _COLUMNS = {"classes": "class", "scores": "score", "boxes": "box", "points": "points"}
-
-
-def is_discrete(y: NDArray[Any]) -> bool:
-    """Narrower integers are quantized scores, or pixels."""
-    return y.dtype.kind == "b" or (y.dtype.kind in "iu" and y.dtype.itemsize >= 4)
 
 
 def are_scores(y: NDArray[Any]) -> bool:

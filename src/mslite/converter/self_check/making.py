@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mslite._dtypes import DType
-from mslite.converter.self_check.digests import BYTES_AS_FLAGS, POSITIVE, digest, seeded
+from mslite.converter.self_check.digests import digest
 from mslite.converter.self_check.watching import Run
 from mslite.converter.verify import candidate_shapes, without_random
 from mslite.errors import Error
 from mslite.ir.file import records
+from mslite.ir.file.digests import BYTES_AS_FLAGS, MAGIC, POSITIVE, seeded
 from mslite.ir.file.records import Field, Part, text_field
 from mslite.ir.graph import Graph, Port
 from mslite.ir.types import Array
 from mslite.lite import Model
 
-MAGIC = b"MSLCHECK"
 # (batch, other dynamic sizes), tried in turn. Small, for a device to check quickly.
 _SIZES = ((1, 32), (1, 7), (1, 64), (1, 224), (1, 1), (1, 16000), (2, 7), (12, 32))
 _IMAGE_SIZE = 48, 64

@@ -14,7 +14,7 @@ from mslite.ir.operators.linear import Linear
 from mslite.ir.operators.quantized import IntegerProduct, Requantize
 from mslite.ir.types import Array
 from mslite.lite import Interpreter, Model, Port, _native
-from mslite.lite._interpreter import _view_of
+from mslite.lite._session import Session, view_of
 
 # Fixed, as nothing in a file may depend on the machine.
 _THREADS, _MEMORY_LIMIT = 2, 1 << 30
@@ -57,7 +57,8 @@ class Run:
         watcher = self._watch()
         next(watcher)
         callback = _native.Watcher(watcher.send)
-        _native.library().msl_watch(interpreter._handle, callback, None)
+        assert isinstance(interpreter._session, Session)
+        _native.library().msl_watch(interpreter._session.handle, callback, None)
         interpreter.reset({port.name: inputs.pop(port.name) for port in interpreter._states})
         try:
             outputs = interpreter.run(inputs)
@@ -79,7 +80,7 @@ class Run:
     def _see(self, sight: _native.Sight) -> None:
         y = np.empty(0)
         if sight.result.dtype:
-            y = _view_of(sight.result, Port("", DType(sight.result.dtype).numpy, ()))
+            y = view_of(sight.result, Port("", DType(sight.result.dtype).numpy, ()))
         self._disturb(y)
         if sight.step in self._watched:
             self._keep(-1 - sight.value, y.copy())

@@ -49,10 +49,21 @@ def read_attachments(content: Array) -> dict[str, Array]:
 def read_roles(content: Array, graph: str | None) -> dict[str, Role]:
     """By the output's name."""
     with _root(content) as model:
-        graphs = map(model.Graphs, range(model.GraphsLength()))
-        table = next(x for x in graphs if graph is None or x.Name() == graph.encode())
+        table = _graph(model, graph)
         ports = map(table.Outputs, range(table.OutputsLength()))
         return {x.Name().decode(errors="replace"): Role(x.Role()) for x in ports if x.Role()}
+
+
+def read_growing_axes(content: Array, graph: str | None) -> list[int]:
+    """For each input, the axis along which it grows as a state, or -1."""
+    with _root(content) as model:
+        table = _graph(model, graph)
+        return [table.Inputs(index).GrowingAxis() for index in range(table.InputsLength())]
+
+
+def _graph(model: Any, name: str | None) -> Any:
+    graphs = map(model.Graphs, range(model.GraphsLength()))
+    return next(x for x in graphs if name is None or x.Name() == name.encode())
 
 
 @contextmanager

@@ -28,6 +28,14 @@ def write_mir(graph: Graph, manifest: Mapping[str, Any]) -> Array:
     return _write([graph], manifest, {}, container.MIR_IDENTIFIER, versions.MIR_VERSION)
 
 
+def stored_values(graph: Graph) -> list[Value]:
+    """In the order of their indices in a file, which the self-check refers to."""
+    inputs = sorted(graph.inputs, key=lambda port: bool(port.state))
+    inner = (value for node in graph.nodes for value in (*node.operands, *node.outputs))
+    values = [*(port.value for port in inputs), *inner, *(port.value for port in graph.outputs)]
+    return list(dict.fromkeys(values))
+
+
 def _write(
     graphs: Sequence[Graph],
     manifest: Mapping[str, Any],
@@ -81,14 +89,14 @@ class _Encoder:
         return _table(schema.AttachmentT, name=name, offset=offset, size=len(content))
 
     def _graph(self, graph: Graph, named: bool) -> Any:
-        indices: dict[Value, int] = {}
+        indices = {value: index for index, value in enumerate(stored_values(graph))}
         by_name = {port.name: port for port in graph.outputs}
         states = {port: by_name[port.state] for port in graph.inputs if port.state}
         inputs = [port for port in graph.inputs if not port.state]
         outputs = [port for port in graph.outputs if port not in states.values()]
 
         def index(value: Value | None) -> int:
-            return -1 if value is None else indices.setdefault(value, len(indices))
+            return -1 if value is None else indices[value]
 
         def port(port: Port) -> Any:
             return _table(

@@ -161,7 +161,7 @@ class Slice(Operator, opcode=6):
 
     def reference(self, x: Array, starts: Array, stops: Array, steps: Array) -> Array:
         for axis, *bounds in zip(self.axes, starts, stops, steps, strict=True):
-            taken = _slice_range(x.shape[axis], *map(int, bounds))
+            taken = slice_range(x.shape[axis], *map(int, bounds))
             cut = slice(taken.start, None if taken.stop < 0 else taken.stop, taken.step)
             x = x[(slice(None),) * axis + (cut if taken else slice(0),)]
         return x.copy()
@@ -187,7 +187,7 @@ class Slice(Operator, opcode=6):
         return x.apply(Slice(axes=tuple(axis + 1 for axis in self.axes)), *bounds)
 
 
-def _slice_range(size: int, start: int, stop: int, step: int) -> range:
+def slice_range(size: int, start: int, stop: int, step: int) -> range:
     start, stop = (bound + size if bound < 0 else bound for bound in (start, stop))
     if step > 0:
         return range(min(max(start, 0), size), min(max(stop, 0), size), step)
@@ -207,7 +207,7 @@ def _slice_length(size: Dim, start: Dim | None, stop: Dim | None, step: Dim | No
     if not isinstance(step, int):
         return dims.unknown()
     if isinstance(size, int) and isinstance(start, int) and isinstance(stop, int):
-        return len(_slice_range(size, start, stop, step))
+        return len(slice_range(size, start, stop, step))
     first, last = _clamped(start, size), _clamped(stop, size)
     if first is None or last is None or not 0 < step < _OPEN_END:
         return dims.unknown()

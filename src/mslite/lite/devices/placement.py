@@ -1,0 +1,98 @@
+"""Decides where each node runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from enum import Enum, auto
+
+from mslite.ir import operators as ops
+from mslite.ir.graph import Graph, Node, Value
+from mslite.lite.devices.backend import Backend
+
+_PRODUCTS = ops.Linear, ops.Attention, ops.IntegerProduct, ops.ByteProduct, ops.ConvGradient
+
+
+class Place(Enum):
+    DEVICE = auto()
+    CPU = auto()
+    CONTROL = auto()
+    """An `If` or a `Loop` that the host steps through, because the device has work inside it."""
+
+
+def is_heavy(node: Node) -> bool:
+    return isinstance(node.op, _PRODUCTS)
+
+
+class Placement:
+    def __init__(self, graph: Graph, backend: Backend) -> None:
+        self.graph = graph
+        self.folded: set[Node] = set()
+        """Nodes that depend on sizes and constants alone. The host runs them once for a shape."""
+        self.free: set[Node] = set()
+        """Those, and nodes that expand weights. Each part that needs one has its own copy."""
+        self.places: dict[Node, Place] = {}
+        self.reasons: dict[Node, str] = {}
+        """Why each of the CPU's nodes is there."""
+        self.inner: dict[Node, list[Placement]] = {}
+        for node in graph.nodes:
+            self._place(node, backend)
+        if {Place.CPU, Place.CONTROL}.intersection(self.places.values()) and self.has_heavy_work:
+            self._return_light_islands()
+
+    @property
+    def has_heavy_work(self) -> bool:
+        """On the device."""
+        placed = self.places.items()
+        return bool(self.inner) or any(at is Place.DEVICE and is_heavy(n) for n, at in placed)
+
+    def layers(self) -> Iterator[tuple[Node, str | None]]:
+        """Each node that works on tensors, subgraphs included, and why it is on the CPU, if so."""
+        for node, place in self.places.items():
+            if place is not Place.CONTROL:
+                yield node, self.reasons.get(node)
+            for inner in self.inner.get(node, ()):
+                yield from inner.layers()
+
+    def _is_known(self, value: Value | None) -> bool:
+        return value is None or value.data is not None or value.producer in self.folded
+
+    def _place(self, node: Node, backend: Backend) -> None:
+        is_pure = not node.subgraphs and not isinstance(node.op, ops.Random)
+        if isinstance(node.op, ops.Shape) or (is_pure and all(map(self._is_known, node.inputs))):
+            self.free.add(node)
+            are_weights = all(x.data is not None for x in node.operands)
+            if not (are_weights and node.outputs[0].dtype.is_float) or backend.declines(node):
+                self.folded.add(node)
+            return
+        place, reason = Place.DEVICE, None
+        shape_operands = (x for i, x in enumerate(node.inputs) if i in node.op.shape_operands)
+        if node.subgraphs:
+            inner = [Placement(subgraph, backend) for subgraph in node.subgraphs.values()]
+            if any(placement.has_heavy_work for placement in inner):
+                place, self.inner[node] = Place.CONTROL, inner
+            else:
+                reason = "the device takes no product or convolution inside it"
+        elif not all(map(self._is_known, shape_operands)):
+            reason = "its shape depends on the data"
+        else:
+            reason = backend.declines(node)
+        self.places[node] = Place.CPU if reason else place
+        if reason:
+            self.reasons[node] = reason
+
+    def _return_light_islands(self) -> None:
+        """Connected nodes of the device with no product among them go back to the CPU."""
+        links: dict[Node, list[Node]] = {
+            node: [] for node, place in self.places.items() if place is Place.DEVICE
+        }
+        for node in links:
+            for source in (x.producer for x in node.operands):
+                if source and source in links:
+                    links[node].append(source)
+                    links[source].append(node)
+        pending = list(filter(is_heavy, links))
+        while pending:
+            pending += links.pop(pending.pop(), ())
+        for node in links:
+            self.places[node] = Place.CPU
+            self.reasons[node] = "copying to the device and back would cost more"

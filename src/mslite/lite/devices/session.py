@@ -1,0 +1,181 @@
+"""One of a model's graphs, open on a device. It has the methods of the CPU's `Session`."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from mslite.errors import Error, NoCheckError
+from mslite.ir.file.attachments import read_growing_axes
+from mslite.ir.file.read import read_model
+from mslite.ir.graph import Graph
+from mslite.ir.types import Array
+from mslite.lite._facts import Layer, Memory, Port
+from mslite.lite._inputs import as_input
+from mslite.lite._model import Model
+from mslite.lite._session import Session
+from mslite.lite.devices.checking import check_graph
+from mslite.lite.devices.opening import open_backend
+from mslite.lite.devices.parts import CpuPart
+from mslite.lite.devices.placement import Placement, is_heavy
+from mslite.lite.devices.schedule import Resources, Schedule
+
+_passed: WeakKeyDictionary[Model, set[tuple[str, str]]] = WeakKeyDictionary()
+
+
+class DeviceSession:
+    def __init__(
+        self,
+        device: str,
+        model: Model,
+        graph: str | None,
+        threads: int,
+        memory_limit: int,
+        profile: bool,
+    ) -> None:
+        native = Session(model, graph, 1, 0, False)  # It refuses an unknown graph.
+        self.inputs, self.outputs, self.states = native.inputs, native.outputs, native.states
+        self._backend = open_backend(device, memory_limit or None, profile)
+        self._resources = Resources(self._backend, threads)
+        self._device, self._content = device, model._content
+        self._graphs, _ = read_model(model._content)
+        self._named = [x for x in self._graphs if graph in (None, x.name)]
+        self._schedule = schedule_on(device, self._named[0], self._resources)
+        self._growing_axes = read_growing_axes(model._content, graph)[len(self.inputs) :]
+        self._state: list[Any] = [None] * len(self.states)
+        self._fitting_shapes: list[tuple[int, ...]] | None = None
+        if (first_use := (device, self._named[0].name)) not in _passed.setdefault(model, set()):
+            try:
+                self._check(self._named[0])
+            except NoCheckError as error:
+                cause = str(error).partition("\n")[0]
+                warnings.warn(f"the results of '{device}' go unchecked, as {cause}", stacklevel=3)
+            _passed[model].add(first_use)
+
+    def as_input(self, name: str, given: Any, dtype: np.dtype[Any]) -> Any:
+        if isinstance(given, np.ndarray) or (adopted := self._backend.adopt(given)) is None:
+            return as_input(name, given, dtype)
+        if adopted.dtype != dtype:
+            raise Error(
+                f"input '{name}' has type {adopted.dtype}, but the model expects {dtype}",
+                "convert it on the device first",
+            )
+        return adopted
+
+    def run(self, arrays: Sequence[Any]) -> dict[str, Any]:
+        self._resources.is_cancelled = False
+        inputs = self._with_states(arrays)
+        results = self._schedule(inputs)
+        outputs, updates = results[: len(self.outputs)], results[len(self.outputs) :]
+        for port, update in zip(self.states, updates, strict=True):
+            _require_fit(port, update, "the update of state")
+        if all(isinstance(x, np.ndarray) for x in arrays):
+            outputs = list(map(np.array, outputs))
+        else:
+            shared = {*map(id, inputs), *map(id, updates)}
+            for index, y in enumerate(outputs):
+                outputs[index] = self._backend.export(y, copy=id(y) in shared)
+                shared.add(id(y))
+        # An update may be the caller's own array, or a back end's view of that.
+        given = set(map(id, arrays))
+        self._state = [
+            np.array(x) if id(x) in given or isinstance(x, np.ndarray) else x for x in updates
+        ]
+        return {port.name: y for port, y in zip(self.outputs, outputs, strict=True)}
+
+    def prepare(self, arrays: Sequence[Any]) -> None:
+        self._schedule.prepare(self._with_states(arrays))
+
+    def self_check(self) -> None:
+        self._resources.is_cancelled, lacks = False, []
+        for graph in self._named:
+            try:
+                self._check(graph)
+            except NoCheckError as error:
+                lacks.append(error)
+        if len(lacks) == len(self._named):
+            raise lacks[0]
+
+    def cancel(self) -> None:
+        self._resources.is_cancelled = True
+        for part in self._cpu_parts():
+            part.cancel()
+
+    def get_state(self, index: int) -> Array | None:
+        return None if self._state[index] is None else np.array(self._state[index])
+
+    def set_state(self, index: int, x: Array | None) -> None:
+        if x is not None:
+            _require_fit(self.states[index], x)
+        self._state[index] = None if x is None else x.copy()
+
+    def memory(self) -> Memory:
+        held, parts = self._backend.arena_bytes, [part.memory() for part in self._cpu_parts()]
+        arena, total = (held + sum(part[field] for part in parts) for field in (0, 1))
+        return Memory(arena, total, any(part.can_grow for part in parts))
+
+    def layers(self) -> list[Layer]:
+        return [layer for part in self._schedule.parts() for layer in part.layers()]
+
+    def close(self) -> None:
+        if hasattr(self, "_schedule"):
+            for part in self._cpu_parts():
+                part.close()
+            del self._schedule, self._state
+            self._backend.close()
+
+    def _cpu_parts(self) -> list[Session]:
+        parts = self._schedule.parts() if hasattr(self, "_schedule") else ()
+        return [part.session for part in parts if isinstance(part, CpuPart)]
+
+    def _check(self, graph: Graph) -> None:
+        index = self._graphs.index(graph)
+        check_graph(self._content, index, graph, self._resources, self._device)
+
+    def _with_states(self, arrays: Sequence[Any]) -> list[Any]:
+        if (shapes := [x.shape for x in arrays]) != self._fitting_shapes:
+            for port, x in zip(self.inputs, arrays, strict=True):
+                _require_fit(port, x)
+            self._fitting_shapes = shapes
+        states = enumerate(self._state)
+        return [*arrays, *(self._zeros(i, arrays) if x is None else x for i, x in states)]
+
+    def _zeros(self, index: int, arrays: Sequence[Any]) -> Array:
+        """A state at its start, as mslite.h describes it."""
+        named: dict[int | str, int] = {"?": 1}
+        for port, x in zip(self.inputs, arrays, strict=True):
+            named = dict(reversed([*zip(port.shape, x.shape, strict=True)])) | named
+        port, growing = self.states[index], self._growing_axes[index]
+        shape = [
+            size if isinstance(size, int) else 0 if axis == growing else named.get(size, 1)
+            for axis, size in enumerate(port.shape)
+        ]
+        return np.zeros(shape, port.dtype)
+
+
+def schedule_on(device: str, graph: Graph, resources: Resources) -> Schedule:
+    """Whoever asks for a device is told when the CPU would do the work."""
+    placement = Placement(graph, resources.backend)
+    layers = list(placement.layers())
+    left = [(node, f"{node.op.name} '{node.source}': {why}") for node, why in layers if why]
+    heavy = [text for node, text in left if is_heavy(node) or any(map(is_heavy, _inside(node)))]
+    if left and len(left) == len(layers):
+        cause = heavy[0] if heavy else left[0][1]
+        raise Error(f"no layer can run on '{device}' ({cause})", "run it on 'cpu'")
+    if heavy:
+        message = f"{len(heavy)} of the heavy layers run on the CPU, not on '{device}' ({heavy[0]})"
+        warnings.warn(message, stacklevel=4)
+    return Schedule(placement, resources)
+
+
+def _inside(node: Any) -> list[Any]:
+    return [inner for graph in node.subgraphs.values() for inner in graph.all_nodes()]
+
+
+def _require_fit(port: Port, x: Any, role: str = "input") -> None:
+    sizes = zip(port.shape, x.shape, strict=False)
+    if len(x.shape) != len(port.shape) or any(isinstance(n, int) and n != m for n, m in sizes):
+        given, expected = (f"{port.dtype}[{', '.join(map(str, y.shape))}]" for y in (x, port))
+        raise Error(f"{role} '{port.name}' is {given}, but the model expects {expected}")

@@ -1,0 +1,1 @@
+"""The GPU back end: one set of kernels and one planner, over a CUDA and an OpenCL driver."""

@@ -1,0 +1,7 @@
+/* One thread for each of COUNT elements. */
+KERNEL {
+  START;
+  AWAIT_INPUTS();
+  int i = GROUP * THREADS + THREAD;
+  if (i < COUNT) element(p, i);
+}

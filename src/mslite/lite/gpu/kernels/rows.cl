@@ -1,0 +1,86 @@
+/* Functions of whole rows of WIDTH floats. LANES threads share a row, and keep HELD elements each
+ * in registers; the rest of a longer row is read again for each pass. */
+#define EACH(statement)                                       \
+  UNROLL for (int n = 0; n < HELD; n++) {                     \
+    int k = lane + n * LANES;                                 \
+    float x = held[n];                                        \
+    if (k < WIDTH) statement;                                 \
+  }                                                           \
+  for (int k = lane + HELD * LANES; k < WIDTH; k += LANES) {  \
+    float x = p->x[start + k];                                \
+    statement;                                                \
+  }
+
+FUNCTION float larger(float a, float b) { return a > b || a != a ? a : b; }
+
+/* The sum, or else the maximum, over a row's threads. */
+FUNCTION float across(float x, bool adds, LOCAL float4 *room) {
+  LOCAL const float4 *row = room + THREAD / LANES * (LANES / 4);
+  ((LOCAL float *)room)[THREAD] = x;
+  BARRIER();
+  float result = adds ? 0.0f : -INFINITY;
+  UNROLL
+  for (int i = 0; i < LANES / 4; i++) {
+    float4 y = row[i];
+    result = adds ? result + ((y.x + y.y) + (y.z + y.w))
+                  : larger(result, larger(larger(y.x, y.y), larger(y.z, y.w)));
+  }
+  return result;
+}
+
+KERNEL {
+  START;
+  SHARED float4 first_room[THREADS / 4], second_room[THREADS / 4];
+  int lane = THREAD % LANES, row = GROUP * (THREADS / LANES) + THREAD / LANES;
+  int start = min(row, ROWS - 1) * WIDTH;
+  float held[HELD];
+  AWAIT_INPUTS();
+  UNROLL
+  for (int n = 0; n < HELD; n++) held[n] = p->x[start + min(lane + n * LANES, WIDTH - 1)];
+
+#if FUNCTION_OF_ROWS == SOFTMAX
+  float most = -INFINITY, total = 0.0f;
+  EACH(most = larger(most, x));
+  most = across(most, false, first_room);
+  EACH(total += exp(x - most));
+  total = across(total, true, second_room);
+#define RESULT(x, k) (exp(x - most) / total)
+
+#elif FUNCTION_OF_ROWS == LAYER_NORM
+  /* Measured from the first element, a large mean costs no digits. */
+  float origin = p->x[start], mean = 0.0f, spread = 0.0f;
+  EACH(mean += x - origin);
+  mean = across(mean, true, first_room) / (float)WIDTH;
+  EACH(spread += (x - origin - mean) * (x - origin - mean));
+  float gain = 1.0f / sqrt(across(spread, true, second_room) / (float)WIDTH + EPSILON);
+#if HAS_SCALE
+#define SCALED(x, k) ((x - origin - mean) * gain * p->scale[k])
+#else
+#define SCALED(x, k) ((x - origin - mean) * gain)
+#endif
+#if HAS_BIAS
+#define RESULT(x, k) (SCALED(x, k) + p->bias[k])
+#else
+#define RESULT(x, k) SCALED(x, k)
+#endif
+
+#else /* ROUND_ROWS */
+  float below = 0.0f, above = 0.0f;
+  EACH((below = larger(below, -x), above = larger(above, x)));
+  below = across(below, false, first_room);
+  float span = larger(across(above, false, second_room) + below, LEAST_SPAN), gain = 255.0f / span;
+#define RESULT(x, k) (fmin(rint(x * gain), 255.0f - rint(below * gain)) * (span / 255.0f))
+#endif
+
+  /* Every load comes before the first store, which it would otherwise wait for. */
+  UNROLL
+  for (int n = 0; n < HELD; n++) held[n] = RESULT(held[n], min(lane + n * LANES, WIDTH - 1));
+  if (row >= ROWS) return;
+  UNROLL
+  for (int n = 0; n < HELD; n++) {
+    if (lane + n * LANES < WIDTH) p->y[start + lane + n * LANES] = held[n];
+  }
+  for (int k = lane + HELD * LANES; k < WIDTH; k += LANES) {
+    p->y[start + k] = RESULT(p->x[start + k], k);
+  }
+}
