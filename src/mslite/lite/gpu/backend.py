@@ -51,16 +51,14 @@ class GpuBackend(Backend):
         raise Error(f"{hardware.name} runs fewer than {_FEWEST_THREADS} threads in a group")
 
     def adopt(self, array: Any) -> DeviceArray | None:
-        with self._driver.active():
-            if not (found := self._driver.adopt(array)):
-                return None
+        if not (found := self._driver.adopt(array)):
+            return None
         place, view = found
         return DeviceArray(self._driver, place, view.shape, view.dtype)
 
     def export(self, array: Any, copy: bool) -> Any:
         held = self.hold(array)
-        with self._driver.active():
-            return self._driver.export(held.place, held, copy)
+        return self._driver.export(held.place, held, copy)
 
     def hold(self, array: Any) -> Any:
         if isinstance(array, DeviceArray):

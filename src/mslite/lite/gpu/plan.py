@@ -54,15 +54,14 @@ class Plan:
                 self._time(places)
             else:
                 self._replay_for(places)()
-            if self._can_fault:
-                self._raise_fault()
-            else:
+            buffer = places[_OUTPUTS][0]
+            outputs = [DeviceArray(driver, (buffer, at), *of) for at, of in self._outputs]
+            if not self._can_fault:
                 driver.finish()
-        buffer = places[_OUTPUTS][0]
-        return [
-            DeviceArray(driver, (buffer, self._homes[y.block][1]), y.shape, y.dtype.numpy)
-            for y in self._outputs
-        ]
+            elif number := self._storage.fault.take():
+                node = self.launches[number - 1].node
+                raise Error(f"{node.op.name} '{node.source}': an index is out of range")
+        return outputs
 
     @property
     def layers(self) -> list[Layer]:
@@ -71,12 +70,13 @@ class Plan:
             for x, seconds in zip(self.launches, self._seconds, strict=True)
         ]
 
-    def _as_output(self, recording: Recording, y: Tensor) -> Tensor:
+    def _as_output(self, recording: Recording, y: Tensor) -> tuple[int, tuple[Any, Any]]:
+        """Its offset among the outputs, its shape and its type."""
         if y.is_constant or y.block in self._homes or y.size_bytes < y.block.size:
             y = duplicate(recording, y)
         self._homes[y.block] = _OUTPUTS, aligned(self._output_bytes)
         self._output_bytes = aligned(self._output_bytes) + y.block.size
-        return y
+        return self._homes[y.block][1], (y.shape, y.dtype.numpy)
 
     def _bind(self, inputs: Sequence[Any]) -> list[Place]:
         """Inputs from the host go to the end of the arena, so their addresses repeat."""
@@ -87,7 +87,7 @@ class Plan:
                 size = offsets[index] + self._inputs[index].block.size
         arena, _ = self._storage.arena(size, self._output_bytes)
         outputs = self._driver.allocate(max(self._output_bytes, 1))
-        places = [(arena, 0), (outputs, 0), self._storage.fault]
+        places = [(arena, 0), (outputs, 0), self._storage.fault.place]
         for index, x in enumerate(inputs):
             places.append((arena, offsets[index]) if index in offsets else x.place)
             if index in offsets and self._inputs[index].block.size:
@@ -129,14 +129,6 @@ class Plan:
             self._queue([launch], places)
             self._driver.finish()
             self._seconds[index] += time.perf_counter() - start
-
-    def _raise_fault(self) -> None:
-        number = np.empty((), np.int32)
-        self._driver.download(self._storage.fault, number)
-        if number:
-            self._driver.upload(self._storage.fault, np.zeros_like(number))
-            node = self.launches[int(number) - 1].node
-            raise Error(f"{node.op.name} '{node.source}': an index is out of range")
 
 
 def _name_of(launch: Launch) -> str:

@@ -4,8 +4,6 @@ import weakref
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import numpy as np
-
 from mslite._dtypes import DType
 from mslite.errors import Error
 from mslite.ir.types import Array
@@ -22,7 +20,7 @@ class Storage:
         self._arena: Any = None
         self._weights: dict[object, tuple[Tensor, object]] = {}
         self._kernels: dict[Kernel, Any] = {}
-        self.fault = DeviceArray.of(driver, np.zeros((), np.int32)).place
+        self.fault = driver.signal()
 
     def weights(self, *arrays: Array, layout: Callable[..., Array] | None = None) -> Tensor:
         key, held = (layout, *map(id, arrays)), self._weights

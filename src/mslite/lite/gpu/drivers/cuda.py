@@ -1,9 +1,9 @@
 """CUDA, through CuPy. Work goes to CuPy's current stream."""
 
 import os
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import cache, cached_property
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from mslite.errors import Error
 from mslite.ir.types import Array
-from mslite.lite.gpu.drivers.driver import Driver, Gemm, Hardware, Place, out_of_memory
+from mslite.lite.gpu.drivers.driver import Driver, Gemm, Hardware, Place, Signal, out_of_memory
 
 try:
     import cupy
@@ -25,6 +25,8 @@ except ImportError as error:
     ) from None
 
 _DLPACK_CUDA, _DLPACK_MANAGED = 2, 13
+# Elsewhere, TF32 is too slow for three of its products to beat one in float32.
+_FAST_TF32 = 80, 87, 90, 100, 103
 _ALIGNMENT = 16  # Of a load of four floats.
 
 
@@ -48,17 +50,8 @@ class CudaDriver(Driver):
         # Its own pool, so that closing frees its memory, and addresses repeat from run to run.
         self._pool = cupy.cuda.MemoryPool()
 
-    @contextmanager
-    def active(self) -> Iterator[None]:
-        try:
-            with cupy.cuda.Device(self._index):
-                yield
-        except cupy.cuda.memory.OutOfMemoryError as error:
-            raise out_of_memory(self.hardware.name, error) from None
-        except (runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError) as error:
-            if error.status == runtime.errorMemoryAllocation:
-                raise out_of_memory(self.hardware.name, error) from None
-            raise Error(f"CUDA failed on {self.hardware.name}: {error}") from None
+    def active(self) -> AbstractContextManager[None]:
+        return _Active(self._index, self.hardware.name)
 
     def build(self, sources: Sequence[tuple[str, str, int]]) -> list[Any]:
         with ThreadPoolExecutor(os.cpu_count()) as pool:
@@ -94,6 +87,9 @@ class CudaDriver(Driver):
     def finish(self) -> None:
         runtime.streamSynchronize(_stream())
 
+    def signal(self) -> Signal:
+        return _HostSignal(self)
+
     def multiply(self, gemm: Gemm, left: Place, right: Place, result: Place) -> None:
         self._blas.multiply(gemm, _address(left), _address(right), _address(result), _stream())
 
@@ -111,22 +107,28 @@ class CudaDriver(Driver):
         return replay
 
     def adopt(self, array: Any) -> tuple[Place, Any] | None:
-        kind, index = getattr(array, "__dlpack_device__", lambda: (0, 0))()
-        if kind not in (_DLPACK_CUDA, _DLPACK_MANAGED):
-            return None
-        if index != self._index:
+        if not isinstance(array, cupy.ndarray):
+            kind, index = getattr(array, "__dlpack_device__", lambda: (0, 0))()
+            if kind not in (_DLPACK_CUDA, _DLPACK_MANAGED):
+                return None
+            try:
+                with cupy.cuda.Device(index):
+                    array = cupy.from_dlpack(array)
+            except (BufferError, RuntimeError, TypeError, ValueError) as error:
+                raise Error(f"an input cannot be read on the GPU: {error}") from None
+        if array.size and (index := array.data.device_id) != self._index:
             raise Error(f"an input is on cuda:{index}, but the model is on cuda:{self._index}")
-        try:
-            view = array if isinstance(array, cupy.ndarray) else cupy.from_dlpack(array)
-        except (BufferError, RuntimeError, TypeError, ValueError) as error:
-            raise Error(f"an input cannot be read on the GPU: {error}") from None
-        if not view.flags.c_contiguous or view.data.ptr % _ALIGNMENT:
-            view = view.copy()
-        return (view.data, 0), view
+        if not array.flags.c_contiguous or array.data.ptr % _ALIGNMENT:
+            with self.active():
+                array = array.copy()
+        return (array.data, 0), array
 
     def export(self, place: Place, like: Any, copy: bool) -> Any:
         array = cupy.ndarray(like.shape, like.dtype, place[0] + place[1])
-        return array.copy() if copy else array
+        if copy:
+            with self.active():
+                return array.copy()
+        return array
 
     def close(self) -> None:
         vars(self).pop("_blas", None)
@@ -138,8 +140,47 @@ class CudaDriver(Driver):
         return nvidia.Blas(library)
 
 
+class _Active:
+    """A generator would be plainer, but a whole inference can take 100 microseconds."""
+
+    __slots__ = "_before", "_index", "_name"
+
+    def __init__(self, index: int, name: str) -> None:
+        self._index, self._name = index, name
+
+    def __enter__(self) -> None:
+        self._before = runtime.getDevice()
+        runtime.setDevice(self._index)  # It also gives a new thread its context.
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if self._before != self._index:
+            runtime.setDevice(self._before)
+        if error is None:
+            return
+        is_cuda = isinstance(error, runtime.CUDARuntimeError | cupy.cuda.driver.CUDADriverError)
+        is_full = is_cuda and error.status == runtime.errorMemoryAllocation  # type: ignore[attr-defined]
+        if is_full or isinstance(error, cupy.cuda.memory.OutOfMemoryError):
+            raise out_of_memory(self._name, error) from None
+        if is_cuda:
+            raise Error(f"CUDA failed on {self._name}: {error}") from None
+
+
+class _HostSignal(Signal):
+    """Kernels write straight to pinned memory, so reading it costs no copy."""
+
+    def __init__(self, driver: Driver) -> None:
+        self._driver, self.place = driver, (cupy.cuda.alloc_pinned_memory(4), 0)
+        self._cell = np.frombuffer(self.place[0], np.int32, 1).data
+        self._cell[0] = 0
+
+    def take(self) -> int:
+        self._driver.finish()
+        number, self._cell[0] = self._cell[0], 0
+        return number
+
+
 def hardware_of(name: str, architecture: int, units: int) -> Hardware:
-    formats = frozenset(x for x, first in (("float16", 75), ("tf32", 80)) if architecture >= first)
+    formats = frozenset(["float16"] * (architecture >= 75) + ["tf32"] * (architecture in _FAST_TF32))
     has_blas = nvidia.blas_library() is not None
     return Hardware(name, units, 1024, 48 << 10, True, formats, has_blas)
 

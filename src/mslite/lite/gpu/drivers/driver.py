@@ -6,6 +6,8 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from mslite.errors import Error
 from mslite.ir.types import Array
 
@@ -49,7 +51,7 @@ class Driver(ABC):
 
     @abstractmethod
     def active(self) -> AbstractContextManager[None]:
-        """Every other call is made inside this, which turns failures into `mslite.Error`."""
+        """Calls from `build` to `record` are made inside this, which turns failures into `mslite.Error`."""
 
     @abstractmethod
     def build(self, sources: Sequence[tuple[str, str, int]]) -> list[Any]:
@@ -74,6 +76,9 @@ class Driver(ABC):
     @abstractmethod
     def finish(self) -> None: ...
 
+    def signal(self) -> "Signal":
+        return Signal(self)
+
     def multiply(self, gemm: Gemm, left: Place, right: Place, result: Place) -> None:
         """Only with `has_blas`."""
         raise NotImplementedError
@@ -95,6 +100,22 @@ class Driver(ABC):
 
     def close(self) -> None:
         return
+
+
+class Signal:
+    """An int32 that kernels can set, and that starts as zero."""
+
+    def __init__(self, driver: Driver) -> None:
+        self._driver, self._number = driver, np.zeros((), np.int32)
+        self.place: Place = driver.allocate(4), 0
+        driver.upload(self.place, self._number)
+
+    def take(self) -> int:
+        """Waits for the queue, and clears it."""
+        self._driver.download(self.place, self._number)
+        if number := int(self._number):
+            self._driver.upload(self.place, np.zeros((), np.int32))
+        return number
 
 
 def out_of_memory(device: str, cause: object) -> Error:

@@ -5,22 +5,35 @@ FUNCTION float4 channels_at(GLOBAL const float *address) {
 
 /* A thread computes WIDTH channels of one pixel. */
 FUNCTION void element(const Args *p, int i) {
-  int at = i * WIDTH, index = OVER_CHANNELS(at), channel = at - index * CHANNELS;
+  int at = i * WIDTH, index = OVER_CHANNELS(at), first = at - index * CHANNELS;
   Point position = position_of(p, index);
-  float4 sum = ZEROS;
-  UNROLL_TAPS
-  for (int tap = 0; tap < TAPS; tap++) {
-    int pixel = pixel_at(p, position, cell_of(p, tap));
-    float4 x = pixel < 0 ? ZEROS : channels_at(p->x + pixel * CHANNELS + channel);
-    float4 w = channels_at(p->weights + tap * CHANNELS + channel);
-    sum = QUAD(fma(x.x, w.x, sum.x), fma(x.y, w.y, sum.y), fma(x.z, w.z, sum.z),
-               fma(x.w, w.w, sum.w));
+  Channel channels[WIDTH];
+  float residuals[WIDTH], y[4];
+  UNROLL
+  for (int n = 0; n < WIDTH; n++) {
+    channels[n] = channel_at(p, first + n), residuals[n] = RESIDUAL_AT(at + n);
   }
+  float4 sum = ZEROS;
+  for (int start = 0; start < TAPS; start += TAPS_AT_ONCE) {
+    float4 x[TAPS_AT_ONCE], w[TAPS_AT_ONCE];
+    UNROLL
+    for (int n = 0; n < TAPS_AT_ONCE; n++) {
+      int pixel = pixel_at(p, position, cell_of(p, start + n));
+      x[n] = pixel < 0 ? ZEROS : channels_at(p->x + pixel * CHANNELS + first);
+      w[n] = channels_at(p->weights + (start + n) * CHANNELS + first);
+    }
+    UNROLL
+    for (int n = 0; n < TAPS_AT_ONCE; n++) {
+      sum = QUAD(fma(x[n].x, w[n].x, sum.x), fma(x[n].y, w[n].y, sum.y),
+                 fma(x[n].z, w[n].z, sum.z), fma(x[n].w, w[n].w, sum.w));
+    }
+  }
+  y[0] = sum.x, y[1] = sum.y, y[2] = sum.z, y[3] = sum.w;
+  UNROLL
+  for (int n = 0; n < WIDTH; n++) y[n] = ended(p, y[n], channels[n], residuals[n]);
 #if WIDTH == 4
-  *(GLOBAL float4 *)(p->y + at) =
-      QUAD(ended(p, sum.x, at, channel), ended(p, sum.y, at + 1, channel + 1),
-           ended(p, sum.z, at + 2, channel + 2), ended(p, sum.w, at + 3, channel + 3));
+  *(GLOBAL float4 *)(p->y + at) = QUAD(y[0], y[1], y[2], y[3]);
 #else
-  p->y[at] = ended(p, sum.x, at, channel);
+  p->y[at] = y[0];
 #endif
 }

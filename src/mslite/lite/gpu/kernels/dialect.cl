@@ -17,6 +17,7 @@ typedef ulong u64;
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 #define UNROLL _Pragma("unroll")
 #define AWAIT_INPUTS()
+#define ADMIT_NEXT()
 #define PREFETCH(address)
 /* OpenCL cannot point into the middle of a buffer from the host. */
 #define BUFFER(type, name) __global char *name##_buffer, u64 name##_offset
@@ -35,7 +36,7 @@ FUNCTION ushort to_half(float x) {
 typedef signed char i8;
 typedef long long i64;
 typedef unsigned long long u64;
-#define ENTRY extern "C" __global__ __launch_bounds__(THREADS) void
+#define ENTRY extern "C" __global__ __launch_bounds__(THREADS, 1) void
 #define FUNCTION __device__ __forceinline__
 #define GLOBAL
 #define LOCAL
@@ -45,11 +46,12 @@ typedef unsigned long long u64;
 #define BARRIER() __syncthreads()
 #define UNROLL _Pragma("unroll")
 #if __CUDA_ARCH__ >= 900
-/* A kernel starts while the one before it runs, and touches only weights until here. */
-#define AWAIT_INPUTS() \
-  asm volatile("griddepcontrol.wait;\n griddepcontrol.launch_dependents;" ::: "memory")
+/* A kernel starts once the one before it admits it, and touches only weights until that has ended. */
+#define AWAIT_INPUTS() asm volatile("griddepcontrol.wait;" ::: "memory")
+#define ADMIT_NEXT() asm volatile("griddepcontrol.launch_dependents;")
 #else
 #define AWAIT_INPUTS()
+#define ADMIT_NEXT()
 #endif
 #define PREFETCH(address) asm volatile("prefetch.global.L2 [%0];" ::"l"(address))
 #define BUFFER(type, name) type *name##_buffer
@@ -104,3 +106,18 @@ FUNCTION float add_dot(float sum, float4 a, float4 b) {
 FUNCTION int quotient(int x, u32 factor, u32 shift) {
   return (int)((HIGH_PRODUCT((u32)x, factor) + (u32)x) >> shift);
 }
+
+/* A loop that starts `count` loads before it waits for the first. */
+#define IN_BATCHES(Type, count, k, start, stop, step, load, use)            \
+  _Pragma("unroll 1") for (int first = start; first < stop; first += count * (step)) { \
+    Type batch[count];                                                      \
+    UNROLL for (int n = 0; n < count; n++) {                                \
+      int k = first + n * (step) < stop ? first + n * (step) : first;       \
+      batch[n] = load;                                                      \
+    }                                                                       \
+    UNROLL for (int n = 0; n < count; n++) {                                \
+      int k = first + n * (step);                                           \
+      Type loaded = batch[n];                                               \
+      if (k < stop) use;                                                    \
+    }                                                                       \
+  }

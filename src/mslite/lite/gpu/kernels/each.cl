@@ -2,6 +2,7 @@
 KERNEL {
   START;
   AWAIT_INPUTS();
+  ADMIT_NEXT();
   int i = GROUP * THREADS + THREAD;
   if (i < COUNT) element(p, i);
 }

@@ -1,4 +1,4 @@
-/* Pooling and its gradients, an element a thread. Sizes named INPUT are those of what is pooled. */
+/* Pooling and its gradients, an element a thread. */
 FUNCTION bool is_within(Point seen, int z, int y, int x, int stop_z, int stop_y, int stop_x) {
   return seen.z >= z && seen.y >= y && seen.x >= x && seen.z < stop_z && seen.y < stop_y &&
          seen.x < stop_x;
@@ -22,15 +22,15 @@ FUNCTION Point window_of(const Args *p, int index) {
 }
 #endif
 
-#if TRANSPOSED && MAXIMUM
+#if HAS_POOLED
 /* The element of the input that is a window's first maximum, or else its first NaN. */
 FUNCTION int winner(const Args *p, Point window, int channel) {
   int best = -1;
   float most = 0.0f;
   for (int tap = 0; tap < TAPS; tap++) {
     Point seen = forward(p, window, cell_of(p, tap));
-    if (!is_within(seen, 0, 0, 0, POSITIONS_Z, POSITIONS_Y, POSITIONS_X)) continue;
-    int pixel = ((seen.image * POSITIONS_Z + seen.z) * POSITIONS_Y + seen.y) * POSITIONS_X + seen.x;
+    if (!is_within(seen, 0, 0, 0, STOP_Z, STOP_Y, STOP_X)) continue;
+    int pixel = ((seen.image * STOP_Z + seen.z) * STOP_Y + seen.y) * STOP_X + seen.x;
     float x = p->pooled[pixel * CHANNELS + channel];
     if (best < 0 || (most == most && !(x <= most))) best = pixel * CHANNELS + channel, most = x;
   }
@@ -41,6 +41,11 @@ FUNCTION int winner(const Args *p, Point window, int channel) {
 FUNCTION void element(const Args *p, int i) {
   int index = OVER_CHANNELS(i), channel = i - index * CHANNELS;
   Point position = position_of(p, index);
+#if HAS_POOLED && !TRANSPOSED
+  int best = winner(p, position, channel);
+  p->y[i] = best < 0 ? 0.0f : p->x[best];
+  return;
+#endif
   float result = MAXIMUM && !TRANSPOSED ? LEAST : 0.0f;
   UNROLL_TAPS
   for (int tap = 0; tap < TAPS; tap++) {

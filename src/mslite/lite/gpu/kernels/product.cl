@@ -40,27 +40,32 @@ FUNCTION void prefetch_weights(const Args *p, Share share) {
 
 #define TILE (TILE_ROWS * TILE_COLUMNS)
 #define OWNED ((TILE + THREADS - 1) / THREADS)
+#define ROW_AT(i) (THREAD / TILE_COLUMNS + (i) * (THREADS / TILE_COLUMNS))
 
-/* `sums` is [TEAMS, TILE_ROWS, pitch]. Every load comes before the first store, which it would
- * otherwise wait for. */
-FUNCTION void deliver(const Args *p, Share share, LOCAL const Sum *sums, int pitch) {
+FUNCTION Channel own_channel(const Args *p, Share share) {
+  int column = min(share.column + THREAD % TILE_COLUMNS, COLUMNS - 1);
+  return channel_at(p, share.matrix * MATRIX_CHANNELS + column);
+}
+
+/* `sums` is [TEAMS, TILE_ROWS, pitch], and not yet complete. A thread ends part of one column. */
+FUNCTION void deliver(const Args *p, Share share, Channel channel, LOCAL const Sum *sums,
+                      int pitch) {
   int own_column = THREAD % TILE_COLUMNS, column = min(share.column + own_column, COLUMNS - 1);
   int start = share.part * PART_SIZE + share.matrix * MATRIX_STEP + column;
-  Result results[OWNED];
-  if (THREAD >= TILE) return;
+  float residuals[OWNED];
   UNROLL
   for (int i = 0; i < OWNED; i++) {
-    int own_row = THREAD / TILE_COLUMNS + i * (THREADS / TILE_COLUMNS);
-    Sum sum = sums[own_row * pitch + own_column];
-    for (int team = 1; team < TEAMS; team++) {
-      sum += sums[(team * TILE_ROWS + own_row) * pitch + own_column];
-    }
-    int at = start + min(share.row + own_row, ROWS - 1) * ROW_STEP;
-    results[i] = SPLIT ? (Result)sum : ended(p, sum, at, share.matrix * MATRIX_CHANNELS + column);
+    residuals[i] = RESIDUAL_AT(start + min(share.row + ROW_AT(i), ROWS - 1) * ROW_STEP);
   }
+  BARRIER();
+  if (THREAD >= TILE || share.column + own_column >= COLUMNS) return;
   UNROLL
   for (int i = 0; i < OWNED; i++) {
-    int row = share.row + THREAD / TILE_COLUMNS + i * (THREADS / TILE_COLUMNS);
-    if (row < ROWS && share.column + own_column < COLUMNS) p->y[start + row * ROW_STEP] = results[i];
+    Sum sum = sums[ROW_AT(i) * pitch + own_column];
+    for (int team = 1; team < TEAMS; team++) {
+      sum += sums[(team * TILE_ROWS + ROW_AT(i)) * pitch + own_column];
+    }
+    Result result = SPLIT ? (Result)sum : ended(p, sum, channel, residuals[i]);
+    if (share.row + ROW_AT(i) < ROWS) p->y[start + (share.row + ROW_AT(i)) * ROW_STEP] = result;
   }
 }

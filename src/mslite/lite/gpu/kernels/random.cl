@@ -12,11 +12,9 @@ FUNCTION u64 drawn(const Args *p, u64 place) {
 
 FUNCTION void element(const Args *p, int i) {
 #if NORMAL
-  u64 radius = drawn(p, 2 * (u64)i) >> 11, turn = drawn(p, 2 * (u64)i + 1) >> 11, one = (u64)1 << 53;
-  /* Either way of writing the logarithm loses digits at one end. */
-  float logarithm = radius < one / 2 ? log1p(-(float)radius * 0x1p-53f)
-                                     : log((float)(one - radius) * 0x1p-53f);
-  p->y[i] = sqrt(-2.0f * logarithm) * cos(6.2831853f * ((float)turn * 0x1p-53f));
+  double radius = (double)(drawn(p, 2 * (u64)i) >> 11) * 0x1p-53;
+  double turn = (double)(drawn(p, 2 * (u64)i + 1) >> 11) * 0x1p-53;
+  p->y[i] = (float)(sqrt(-2.0 * log(1.0 - radius)) * cos(6.283185307179586 * turn));
 #else
   p->y[i] = (float)(drawn(p, i) >> 40) * 0x1p-24f;
 #endif

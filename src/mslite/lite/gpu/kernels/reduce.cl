@@ -14,7 +14,7 @@ FUNCTION Item item_of(Total x, int place) {
   return item;
 }
 
-FUNCTION Item combined(Item a, Item b) {
+FUNCTION Item combined(const Args *p, Item a, Item b) {
   if (a.place < 0 || b.place < 0) return a.place < 0 ? b : a;
   bool a_is_nan = a.x != a.x, b_is_nan = b.x != b.x;
   if (a.x == b.x || (a_is_nan && b_is_nan)) return (a.place < b.place) != LAST_OF_TIES ? a : b;
@@ -26,7 +26,7 @@ FUNCTION Item combined(Item a, Item b) {
 #else
 typedef Total Item;
 #define item_of(x, place) ((Total)(x) - (Total)ZERO)
-FUNCTION Item combined(Item a, Item b) { return COMBINE(a, b); }
+FUNCTION Item combined(const Args *p, Item a, Item b) { return COMBINE(a, b); }
 #define NOTHING FIRST
 #define FINISHED(item) (AVERAGES ? (item) / (Total)DIVISOR : (item))
 #endif
@@ -41,14 +41,13 @@ KERNEL {
   int stop = min((part + 1) * PART_LENGTH, LENGTH);
   Item item = NOTHING;
   AWAIT_INPUTS();
-#pragma unroll 4
-  for (int k = part * PART_LENGTH + lane; k < stop; k += LANES) {
-    item = combined(item, item_of(p->x[start + k * INNER], k));
-  }
+  ADMIT_NEXT();
+  IN_BATCHES(Total, 8, k, part * PART_LENGTH + lane, stop, LANES, p->x[start + k * INNER],
+             item = combined(p, item, item_of(loaded, k)));
   room[THREAD] = item;
   for (int rest = LANES / 2; rest; rest /= 2) {
     BARRIER();
-    if (lane < rest) room[THREAD] = item = combined(item, room[THREAD + rest * NEIGHBOUR]);
+    if (lane < rest) room[THREAD] = item = combined(p, item, room[THREAD + rest * NEIGHBOUR]);
   }
   if (lane == 0 && own < COUNT) p->y[own] = FINISHED(item);
 }

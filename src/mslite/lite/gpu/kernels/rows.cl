@@ -6,10 +6,22 @@
     float x = held[n];                                        \
     if (k < WIDTH) statement;                                 \
   }                                                           \
-  for (int k = lane + HELD * LANES; k < WIDTH; k += LANES) {  \
+  for (int k = lane + HELD * LANES; k < LONG_WIDTH; k += LANES) { \
     float x = p->x[start + k];                                \
     statement;                                                \
   }
+
+#define LONG_WIDTH (IS_LONG ? WIDTH : 0)
+#if HAS_SCALE
+#define SCALE_AT(k) p->scale[k]
+#else
+#define SCALE_AT(k) 1.0f
+#endif
+#if HAS_BIAS
+#define BIAS_AT(k) p->bias[k]
+#else
+#define BIAS_AT(k) 0.0f
+#endif
 
 FUNCTION float larger(float a, float b) { return a > b || a != a ? a : b; }
 
@@ -33,10 +45,14 @@ KERNEL {
   SHARED float4 first_room[THREADS / 4], second_room[THREADS / 4];
   int lane = THREAD % LANES, row = GROUP * (THREADS / LANES) + THREAD / LANES;
   int start = min(row, ROWS - 1) * WIDTH;
-  float held[HELD];
+  float held[HELD], scales[HELD], biases[HELD];
   AWAIT_INPUTS();
+  ADMIT_NEXT();
   UNROLL
-  for (int n = 0; n < HELD; n++) held[n] = p->x[start + min(lane + n * LANES, WIDTH - 1)];
+  for (int n = 0; n < HELD; n++) {
+    int k = min(lane + n * LANES, WIDTH - 1);
+    held[n] = p->x[start + k], scales[n] = SCALE_AT(k), biases[n] = BIAS_AT(k);
+  }
 
 #if FUNCTION_OF_ROWS == SOFTMAX
   float most = -INFINITY, total = 0.0f;
@@ -44,7 +60,7 @@ KERNEL {
   most = across(most, false, first_room);
   EACH(total += exp(x - most));
   total = across(total, true, second_room);
-#define RESULT(x, k) (exp(x - most) / total)
+#define RESULT(x, scale, bias) (exp(x - most) / total)
 
 #elif FUNCTION_OF_ROWS == LAYER_NORM
   /* Measured from the first element, a large mean costs no digits. */
@@ -53,34 +69,24 @@ KERNEL {
   mean = across(mean, true, first_room) / (float)WIDTH;
   EACH(spread += (x - origin - mean) * (x - origin - mean));
   float gain = 1.0f / sqrt(across(spread, true, second_room) / (float)WIDTH + EPSILON);
-#if HAS_SCALE
-#define SCALED(x, k) ((x - origin - mean) * gain * p->scale[k])
-#else
-#define SCALED(x, k) ((x - origin - mean) * gain)
-#endif
-#if HAS_BIAS
-#define RESULT(x, k) (SCALED(x, k) + p->bias[k])
-#else
-#define RESULT(x, k) SCALED(x, k)
-#endif
+#define RESULT(x, scale, bias) ((x - origin - mean) * gain * scale + bias)
 
 #else /* ROUND_ROWS */
   float below = 0.0f, above = 0.0f;
   EACH((below = larger(below, -x), above = larger(above, x)));
   below = across(below, false, first_room);
   float span = larger(across(above, false, second_room) + below, LEAST_SPAN), gain = 255.0f / span;
-#define RESULT(x, k) (fmin(rint(x * gain), 255.0f - rint(below * gain)) * (span / 255.0f))
+#define RESULT(x, scale, bias) \
+  (fmin(rint(x * gain), 255.0f - rint(below * gain)) * (span / 255.0f))
 #endif
 
-  /* Every load comes before the first store, which it would otherwise wait for. */
-  UNROLL
-  for (int n = 0; n < HELD; n++) held[n] = RESULT(held[n], min(lane + n * LANES, WIDTH - 1));
   if (row >= ROWS) return;
   UNROLL
   for (int n = 0; n < HELD; n++) {
-    if (lane + n * LANES < WIDTH) p->y[start + lane + n * LANES] = held[n];
+    int k = lane + n * LANES;
+    if (k < WIDTH) p->y[start + k] = RESULT(held[n], scales[n], biases[n]);
   }
-  for (int k = lane + HELD * LANES; k < WIDTH; k += LANES) {
-    p->y[start + k] = RESULT(p->x[start + k], k);
+  for (int k = lane + HELD * LANES; k < LONG_WIDTH; k += LANES) {
+    p->y[start + k] = RESULT(p->x[start + k], SCALE_AT(k), BIAS_AT(k));
   }
 }

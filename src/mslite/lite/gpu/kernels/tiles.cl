@@ -30,7 +30,8 @@ KERNEL {
 #define FETCH()                                                                                   \
   UNROLL for (int i = 0; i < TILE_ROWS / PASS; i++) next_rows[i] = left_fetch(p, left[i], k);     \
   UNROLL for (int i = 0; i < TILE_COLUMNS / PASS; i++) next_columns[i] = right_fetch(p, right[i], k)
-  FETCH();
+  FETCH(); /*EARLY*/
+  Channel channel = own_channel(p, share);
 
   for (int slab = share.start; slab < share.stop; slab += SLAB) {
     UNROLL
@@ -54,6 +55,7 @@ KERNEL {
     BARRIER();
   }
 
+  ADMIT_NEXT(); /*LATE*/
   LOCAL Sum *summed = (LOCAL Sum *)room;
   UNROLL
   for (int i = 0; i < SUMS; i++) {
@@ -61,6 +63,5 @@ KERNEL {
     float sum = CORRECTS && !isinf(sums[i]) ? sums[i] + corrections[i] : sums[i];
     summed[place_of_sum(i)] = INTEGER ? totals[i] : (Sum)sum;
   }
-  BARRIER();
-  deliver(p, share, summed, SUM_PITCH);
+  deliver(p, share, channel, summed, SUM_PITCH);
 }

@@ -31,10 +31,10 @@ def ending_of(recording: Recording, node: Node) -> Terms:
     if isinstance(op := node.op, ops.Ending):
         return float_ending(op, operand(2), operand(3)) | per_channel("scale", operand(5))
     if isinstance(op, ops.IntegerProduct):
-        return per_channel("bias", operand(4))
+        return per_channel("bias", operand(4)) | {"residual": None}
     terms = attributes(op, *_WEIGHTED_SUM, "zero", "low", "high") | {"REQUANTIZES": True}
     terms |= per_channel("bias", operand(2)) | {"residual": operand(3)}
-    return terms | per_channel("multiplier", operand(5)) | per_channel("shift", operand(6))
+    return terms | per_channel("scale", operand(5)) | per_channel("shift", operand(6))
 
 
 NO_ENDING = float_ending(ops.Ending(), None, None)

@@ -13,7 +13,7 @@ _ANY_TYPE: dict[type, str] = {
     ops.LessEqual: "(a) <= (b)",
 }
 _NAMED = (
-    *(ops.Floor, ops.Sqrt, ops.Exp, ops.Log, ops.Sin, ops.Cos, ops.Erf, ops.Tanh),
+    *(ops.Floor, ops.Sqrt, ops.Exp, ops.Log, ops.Sin, ops.Cos, ops.Erf),
     *(ops.Log1p, ops.Expm1, ops.Asin, ops.Acos, ops.Atan),
 )
 # {f} ends a literal.
@@ -27,12 +27,14 @@ _FLOATS: dict[type, str] = {
     ops.Pow: "pow(a, b)",
     ops.Abs: "fabs(a)",
     ops.Round: "rint(a)",
+    # Some libraries' tanh stops just short of 1.
+    ops.Tanh: "(a) > 19.9{f} ? 1.0{f} : (a) < -19.9{f} ? -1.0{f} : tanh(a)",
     ops.Sigmoid: "1.0{f} / (1.0{f} + exp(-(a)))",
     ops.Silu: "(a) / (1.0{f} + exp(-(a)))",
     ops.HardSwish: "(a) * fmin(fmax(fma(a, 0.16666666666666666{f}, 0.5{f}), 0.0{f}), 1.0{f})",
     ops.Gelu: "0.5{f} * (a) * (1.0{f} + erf((a) * 0.7071067811865476{f}))",
-    ops.GeluTanh: "0.5{f} * (a) * (1.0{f} + tanh((a) * "
-    "fma((a) * (a), 0.035677408136300125{f}, 0.7978845608028654{f})))",
+    ops.GeluTanh: "(a) / (1.0{f} + "
+    "exp((a) * fma((a) * (a), -0.07135481627260025{f}, -1.5957691216057308{f})))",
 }
 # Signed overflow is undefined in C, so arithmetic is done in the unsigned type {u}.
 _INTEGERS: dict[type, str] = {

@@ -21,6 +21,8 @@ from mslite.lite.gpu.recording import Recording, sizes
 from mslite.lite.gpu.source import Terms, file
 from mslite.lite.gpu.tensors import Tensor
 
+_WIDE_DEPTHWISE = 1024
+
 
 def _joined(*parts: Array) -> Array:
     return np.concatenate(parts) if len(parts) > 1 else parts[0]
@@ -142,7 +144,8 @@ def _depthwise(recording: Recording, x: Tensor, weight: Value, y: Tensor, terms:
         weights = recording.weights(weight.data, layout=_taps_first)
     else:
         weights = strided(recording, recording[weight], (taps, channels), (1, taps))
-    width = 1 if channels % 4 else 4
+    # Four channels a thread need fewer instructions, but leave a small layer too few threads.
+    width = 1 if channels % 4 or y.size < _WIDE_DEPTHWISE * recording.hardware.units else 4
     terms |= {"x": x, "weights": weights, "y": y, "CHANNELS": channels, "WIDTH": str(width)}
     texts = [file("window"), file("ending"), file("depthwise")]
     terms["INTEGER"] = False

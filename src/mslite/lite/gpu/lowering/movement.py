@@ -129,7 +129,7 @@ def _gather(recording: Recording, node: Node, op: ops.Gather) -> Tensor:
 def _scatter(recording: Recording, node: Node, op: ops.Scatter) -> Tensor:
     x, indices, updates = map(recording.__getitem__, node.operands)
     y, width = duplicate(recording, x), math.prod(x.shape[1:])
-    shares = 1 << max(min(x.shape[0], _SCATTER_THREADS // width).bit_length() - 1, 0)
+    shares = 1 << max(min(x.shape[0], _SCATTER_THREADS // max(width, 1)).bit_length() - 1, 0)
     combined = function_of(_COMBINERS[op.kind], x.dtype) if op.kind else "(b)"
     terms: Terms = {"y": y, "indices": indices, "updates": updates, "COMBINE(a, b)": combined}
     terms |= {"ROWS": x.shape[0], "WIDTH": width, "UPDATES": indices.size, "SHARES": shares}

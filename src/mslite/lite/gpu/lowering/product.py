@@ -69,7 +69,8 @@ class Product:
 def multiply(recording: Recording, product: Product) -> Tensor:
     in_halves = recording.in_float16 or product.is_integer  # float16 holds bytes exactly.
     shape = tiling.Shape(product.count, product.rows, product.columns, product.depth)
-    if tiling.prefers_library(shape, recording.hardware, in_halves) and (
+    is_dense = product.left.depth_step == product.right.depth_step == 1
+    if tiling.prefers_library(shape, recording.hardware, in_halves, is_dense) and (
         gemm := _for_library(product, recording.in_float16)
     ):
         return _by_library(recording, product, gemm)
@@ -141,7 +142,7 @@ def _prefetch_step(right: Side) -> int:
 
 def _ending(product: Product, is_postponed: bool = False) -> Terms:
     # Without the ending's terms, many products share the kernel that computes their parts.
-    bare = {} if product.is_integer else NO_ENDING
+    bare: Terms = {"residual": None} if product.is_integer else NO_ENDING
     return (bare if is_postponed else product.ending) | {"INTEGER": product.is_integer}
 
 

@@ -123,6 +123,8 @@ def _look_up(recording: Recording, node: Node, op: ops.LookUp) -> Tensor:
 def _has_no_key(node: Node, hardware: Hardware) -> str | None:
     if len(node.operands) < 2:
         return "the CPU keeps its sequence of numbers"
+    if getattr(node.op, "normal", False) and not hardware.has_float64:
+        return "the device has no float64"
     return _has_wide_result(node, hardware)
 
 

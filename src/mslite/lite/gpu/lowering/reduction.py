@@ -56,6 +56,9 @@ def _reduce(recording: Recording, node: Node, op: ops.Reduce | ops.IntegerSum) -
     kind, start, stop = getattr(op, "kind", ops.Reduction.SUM), op.start, op.stop
     length, inner = math.prod(x.shape[start:stop]), math.prod(x.shape[stop:])
     total = x.dtype if x.dtype.is_float or x.dtype == DType.UINT64 else DType.INT64
+    is_product = kind == ops.Reduction.PRODUCT
+    if is_product and total.is_float and recording.hardware.has_float64:
+        total = DType.FLOAT64  # A partial product can leave float32's range, and come back.
     terms: Terms = {"Total": C_TYPES[total], "FIRST": _identity(kind, x.dtype), "AVERAGES": 0}
     terms |= {"COMBINE(a, b)": function_of(_COMBINERS.get(kind, ops.Add), total)}
     terms |= {
@@ -64,7 +67,7 @@ def _reduce(recording: Recording, node: Node, op: ops.Reduce | ops.IntegerSum) -
     }
     lanes = _lanes(recording, length, inner)
     # A long run also adds up rounding errors, so it is cut even where the device is full.
-    if x.dtype.is_float and length > _LONGEST_RUN * lanes:
+    if x.dtype.is_float and not is_product and length > _LONGEST_RUN * lanes:
         parts = -(-length // (_LONGEST_RUN // 4 * lanes))
         partial = recording.new([y.size // inner, parts, inner], x.dtype)
         x, start, stop = _lines(recording, x, partial, start, stop, terms, parts), 1, 2
@@ -90,6 +93,7 @@ def _rows(recording: Recording, x: Tensor, function: str, terms: Terms) -> Tenso
     terms |= _FUNCTIONS_OF_ROWS | {"FUNCTION_OF_ROWS": function, "x": x, "y": y}
     held = 4 if width <= 4 * lanes else 8
     terms |= {"ROWS": rows, "WIDTH": width, "LANES": str(lanes), "HELD": str(held)}
+    terms["IS_LONG"] = width > held * lanes
     recording.launch(function.lower(), [file("rows")], -(-rows * lanes // threads), threads, terms)
     return y
 

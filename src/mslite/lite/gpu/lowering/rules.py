@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from mslite._dtypes import DType
+from mslite.ir import operators as ops
 from mslite.ir.graph import Graph, Node
 from mslite.lite.gpu.drivers.driver import Hardware
 from mslite.lite.gpu.recording import Recording, Target
@@ -53,7 +54,7 @@ def lower(graph: Graph, target: Target) -> Recording:
         recording.node, (y,) = node, node.outputs
         if y in recording.tensors:  # An earlier node's launch has computed it too.
             continue
-        if not y.type.size:
+        if not y.type.size and not isinstance(node.op, ops.Scatter):  # That one can still fail.
             recording.tensors[y] = recording.like(y)
         elif result := _RULES[type(node.op)].lowering(recording, node, node.op):
             recording.tensors[y] = result

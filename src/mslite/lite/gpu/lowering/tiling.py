@@ -1,7 +1,9 @@
 """Chooses how a product is divided among threads."""
 
+import math
 from collections.abc import Iterator
 from functools import cache, lru_cache
+from operator import mul
 from typing import NamedTuple
 
 from mslite.errors import Error
@@ -56,54 +58,55 @@ class Tile(NamedTuple):
         return dict(zip(names, map(str, self), strict=True))
 
 
+class Cores(NamedTuple):
+    """Tiles that one kind of arithmetic suits, and the nanoseconds for each of `cost_terms`."""
+
+    tiles: tuple[Tile, ...]
+    costs: tuple[float, ...]
+
+
+# benchmarks/gpu_tiles.py times these on an H200, and fits the costs.
+CORES = {
+    "scalar": Cores(
+        (
+            *(Tile(64, 64, 32, 1), Tile(64, 32, 32, 2), Tile(32, 32, 64, 4)),
+            *(Tile(32, 32, 16, 1), Tile(16, 16, 16, 1)),  # For devices with small groups.
+        ),
+        (200, 25, 0.007, 0.0086, 0.14, 0.38, 850, 0.093),
+    ),
+    "tf32": Cores(
+        (
+            *(Tile(64, 64, 32, 1, 32, 32), Tile(64, 32, 32, 1, 16, 16)),
+            *(Tile(32, 32, 32, 1, 16, 16), Tile(32, 32, 64, 2, 16, 16)),
+            *(Tile(32, 32, 128, 8, 32, 16), Tile(16, 16, 256, 8, 16, 16)),
+        ),
+        (140, 30, 0.0036, 0.035, 0.12, 0.16, 820, 0.14),
+    ),
+    "float16": Cores(
+        (
+            *(Tile(128, 64, 64, 1, 32, 32), Tile(64, 64, 64, 1, 32, 16)),
+            *(Tile(64, 32, 32, 1, 16, 16), Tile(32, 64, 128, 2, 32, 16)),
+            *(Tile(32, 32, 128, 2, 16, 16), Tile(16, 16, 256, 8, 16, 16)),
+        ),
+        (170, 20, 0.00077, 0.021, 0.16, 0.19, 860, 0.083),
+    ),
+}
 _FEW_ROWS = 4
-_SCALAR_TILES = (
-    Tile(64, 64, 32, 1),
-    Tile(64, 32, 32, 2),
-    Tile(32, 32, 64, 4),
-    Tile(32, 32, 32, 2),
-    Tile(32, 32, 16, 1),
-    Tile(16, 16, 16, 1),
-)
-_TF32_TILES = (
-    Tile(128, 64, 32, 1, 32, 32),
-    Tile(64, 64, 32, 1, 32, 32),
-    Tile(64, 64, 32, 1, 32, 16),
-    Tile(64, 64, 64, 2, 32, 32),
-    Tile(64, 64, 64, 2, 32, 16),
-    Tile(64, 32, 32, 1, 16, 16),
-    Tile(64, 32, 64, 2, 32, 16),
-    Tile(32, 32, 32, 1, 16, 16),
-    Tile(32, 32, 64, 2, 16, 16),
-    Tile(32, 32, 128, 4, 32, 16),
-    Tile(32, 32, 128, 8, 32, 16),
-    Tile(32, 16, 128, 4, 16, 16),
-    Tile(16, 16, 256, 8, 16, 16),
-)
-_FLOAT16_TILES = (
-    Tile(128, 64, 64, 1, 32, 32),
-    Tile(64, 64, 64, 1, 32, 16),
-    Tile(64, 64, 128, 2, 32, 16),
-    Tile(64, 32, 32, 1, 16, 16),
-    Tile(64, 32, 128, 2, 32, 16),
-    Tile(32, 64, 128, 2, 32, 16),
-    Tile(32, 32, 64, 2, 16, 16),
-    Tile(32, 32, 128, 2, 16, 16),
-    Tile(32, 32, 256, 4, 16, 16),
-    Tile(16, 32, 256, 4, 16, 16),
-    Tile(16, 16, 256, 8, 16, 16),
-)
-PARTS = 1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128
+_PARTS = 1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128
+# From about here on, cuBLAS beats the scalar tiles.
+_LIBRARY_FLOPS_PER_UNIT = 4e6
+
+
+def cores_of(hardware: Hardware, in_halves: bool) -> str:
+    wanted = "float16" if in_halves else "tf32"
+    return wanted if wanted in hardware.tensor_formats else "scalar"
 
 
 @cache
 def tiles_for(hardware: Hardware, in_halves: bool) -> list[Tile]:
-    tiles: tuple[Tile, ...] = _SCALAR_TILES
-    if ("float16" if in_halves else "tf32") in hardware.tensor_formats:
-        tiles = _FLOAT16_TILES if in_halves else _TF32_TILES
     fitting = [
         tile
-        for tile in tiles
+        for tile in CORES[cores_of(hardware, in_halves)].tiles
         if tile.threads <= hardware.threads and tile.local_bytes(in_halves) <= hardware.local_bytes
     ]
     if not fitting:
@@ -114,11 +117,14 @@ def tiles_for(hardware: Hardware, in_halves: bool) -> list[Tile]:
 def splits(shape: Shape, tile: Tile) -> Iterator[int]:
     """The numbers of parts that leave none empty."""
     slabs = -(-shape.depth // tile.slab)
-    return (n for n in PARTS if n == 1 or -(-slabs // n) * (n - 1) < slabs)
+    return (n for n in _PARTS if n == 1 or -(-slabs // n) * (n - 1) < slabs)
 
 
-def prefers_library(shape: Shape, hardware: Hardware, in_halves: bool) -> bool:
-    return False
+def prefers_library(shape: Shape, hardware: Hardware, in_halves: bool, is_dense: bool) -> bool:
+    """On tensor cores our tiles are quicker, if both operands are dense along the depth."""
+    is_large = 2 * math.prod(shape) >= _LIBRARY_FLOPS_PER_UNIT * hardware.units
+    is_ours = is_dense and cores_of(hardware, in_halves) != "scalar"
+    return hardware.has_blas and is_large and shape.rows > _FEW_ROWS and not is_ours
 
 
 @lru_cache(maxsize=4096)
@@ -127,7 +133,8 @@ def choose(shape: Shape, hardware: Hardware, in_halves: bool) -> tuple[Tile, int
     if shape.rows <= _FEW_ROWS:
         return _for_few_rows(shape, hardware)
     choices = ((tile, n) for tile in tiles_for(hardware, in_halves) for n in splits(shape, tile))
-    return min(choices, key=lambda choice: _cost(shape, *choice, hardware.units))
+    costs = CORES[cores_of(hardware, in_halves)].costs
+    return min(choices, key=lambda x: sum(map(mul, costs, cost_terms(shape, *x, hardware.units))))
 
 
 def _for_few_rows(shape: Shape, hardware: Hardware) -> tuple[Tile, int]:
@@ -139,11 +146,18 @@ def _for_few_rows(shape: Shape, hardware: Hardware) -> tuple[Tile, int]:
     return tile, max(n for n in splits(shape, tile) if n == 1 or n <= wanted)
 
 
-def _cost(shape: Shape, tile: Tile, parts: int, units: int) -> float:
-    groups = (
-        shape.matrices * -(-shape.rows // tile.rows) * -(-shape.columns // tile.columns) * parts
+def cost_terms(shape: Shape, tile: Tile, parts: int, units: int) -> tuple[float, ...]:
+    matrices, rows, columns, depth = shape
+    groups = matrices * -(-rows // tile.rows) * -(-columns // tile.columns) * parts
+    slabs, turns = -(-depth // (tile.slab * parts)), -(-groups // units)
+    area, is_split = tile.rows * tile.columns, parts > 1
+    return (
+        slabs,  # Each waits for memory.
+        area / tile.threads,  # A thread's results.
+        turns * slabs * tile.slab * area,  # The busiest unit's arithmetic,
+        turns * slabs * tile.slab * (tile.rows + tile.columns),  # loads,
+        turns * area * tile.teams,  # sums to deliver,
+        turns * slabs * tile.threads,  # and barriers.
+        is_split,  # A second launch,
+        is_split * parts * matrices * rows * columns / units,  # and what it reads.
     )
-    slabs, turns = -(-shape.depth // (tile.slab * parts)), -(-groups // units)
-    slab = tile.slab * ((tile.rows + tile.columns) * 6e-5 + tile.rows * tile.columns * 2e-6)
-    cost = turns * (slabs * slab + tile.rows * tile.columns * 1e-4) + slabs * 0.2
-    return cost + (parts > 1) * (1.5 + parts * shape.matrices * shape.rows * shape.columns * 2e-6)

@@ -49,7 +49,7 @@ def window_terms(axes: Sequence[Axis], is_transposed: bool, unrolls: bool = Fals
         for key, number in numbers.items():
             is_fixed = (name == "Z" and len(axes) < 3) or (unrolls and key == "CELLS")
             terms[f"{key}_{name}"] = str(number) if is_fixed else number
-    return terms | {"UNROLL_TAPS": "UNROLL" if unrolls else ""}
+    return terms | {"UNROLL_TAPS": "UNROLL" if unrolls else "", "TAPS_AT_ONCE": "TAPS" if unrolls else "1"}
 
 
 def _named(axes: Sequence[Axis]) -> list[tuple[str, Axis]]:
@@ -76,7 +76,7 @@ def _of_one_tensor(recording: Recording, node: Node, op: ops.Pool) -> Tensor:
     return _pool(recording, op, recording[node.operands[0]], recording.like(node.outputs[0]), {})
 
 
-@lowers(ops.MaxPoolGradient, dtypes=FLOAT32)
-def _max_pool_gradient(recording: Recording, node: Node, op: ops.Pool) -> Tensor:
+@lowers(ops.MaxPoolGradient, ops.MaxPoolTangent, dtypes=FLOAT32)
+def _max_pool_derivative(recording: Recording, node: Node, op: ops.Pool) -> Tensor:
     x, dy = map(recording.__getitem__, node.operands)
     return _pool(recording, op, dy, recording.like(node.outputs[0]), {"pooled": x})
