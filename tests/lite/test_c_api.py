@@ -18,7 +18,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 def build(source, folder):
     library, program = LIBRARY_PATH.parent, folder / source.stem
     flags = ["-std=c11", "-Wall", "-Wextra", "-Werror", "-I", library / "core"]
-    linking = ["-L", library, "-lmslite", f"-Wl,-rpath,{library}"]
+    linking = ["-L", library, "-lmslite", "-lm", f"-Wl,-rpath,{library}"]
     subprocess.run([require_tool("cc"), *flags, source, *linking, "-o", program], check=True)
     return lambda model: subprocess.run([program, model], capture_output=True, text=True)
 
@@ -33,12 +33,25 @@ def feed_back(tmp_path_factory):
     return build(Path(__file__).with_name("feedback.c"), tmp_path_factory.mktemp("feedback"))
 
 
-def test_the_example_sees_vertical_stripes(classify, tmp_path):
-    stripes = runpy.run_path(str(EXAMPLES / "stripes.py"))
-    stripes["main"](tmp_path)
-    model = mslite.convert(tmp_path / "stripes.onnx", labels=tmp_path / "labels.txt")
-    model.save(tmp_path / "stripes.msl")
-    result = classify(tmp_path / "stripes.msl")
+@pytest.fixture(scope="module")
+def stripes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stripes")
+    runpy.run_path(str(EXAMPLES / "stripes.py"))["main"](folder)
+    model = mslite.convert(folder / "stripes.onnx", labels=folder / "labels.txt")
+    model.save(folder / "stripes.msl")
+    return folder / "stripes.msl"
+
+
+def test_the_back_end_example_takes_over_softmax(stripes, tmp_path):
+    result = build(EXAMPLES / "backend.c", tmp_path)(stripes)
+    assert result.returncode == 0, result.stderr
+    *layers, scores = result.stdout.splitlines()
+    assert [line for line in layers if "my-npu" in line] == ["Softmax 'softmax' ran on my-npu"]
+    assert list(map(float, scores.split()[1:])) == pytest.approx([0, 1, 0, 0], abs=0.01)
+
+
+def test_the_example_sees_vertical_stripes(classify, stripes):
+    result = classify(stripes)
     assert result.returncode == 0, result.stderr
     assert result.stdout.startswith("vertical (class 1): ")
 

@@ -59,6 +59,7 @@ class Options(ctypes.Structure):
         ("profile", c_int32),
         ("should_stop", ShouldStop),
         ("context", c_void_p),
+        ("backend", c_void_p),
     )
 
 

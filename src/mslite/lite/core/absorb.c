@@ -30,7 +30,7 @@ static bool try_kernel(msl_heap *heap, msl_graph *graph, const msl_kernel *kerne
   return true;
 }
 
-static bool reads_only_constants(const msl_graph *graph, const msl_step *step) {
+bool msl_reads_only_constants(const msl_graph *graph, const msl_step *step) {
   for (int32_t i = 0; i < step->input_count; i++) {
     if (step->inputs[i] != MSL_NONE && !graph->values[step->inputs[i]].declared.data) return false;
   }
@@ -47,7 +47,8 @@ static bool absorb_operand(msl_model *model, msl_graph *graph, msl_step *step, i
   bool is_merged = false;
   for (const msl_kernel *kernel = model->isa->kernels; kernel->name && !is_merged; kernel++) {
     if (kernel->opcode != step->op->opcode || kernel->absorbs != inner->op->opcode) continue;
-    if (between->readers > 1 && !reads_only_constants(graph, inner)) return true;
+    bool must_stay = between->readers > 1 || inner->is_taken;
+    if (must_stay && !msl_reads_only_constants(graph, inner)) return true;
     if (!try_kernel(&model->heap, graph, kernel, step, operand, inner, &is_merged)) return false;
   }
   if (is_merged && !--between->readers) inner->op = NULL;
@@ -76,7 +77,7 @@ msl_status msl_absorb_steps(msl_model *model, msl_graph *graph, msl_error *error
     }
   }
   for (msl_step *step = steps; step < steps + graph->step_count; step++) {
-    for (int32_t i = 0; i < step->input_count && !step->kernel; i++) {
+    for (int32_t i = 0; i < step->input_count && !step->kernel && !step->is_taken; i++) {
       if (!absorb_operand(model, graph, step, i)) return msl_out_of_memory(error);
     }
   }

@@ -1,4 +1,5 @@
 /* Runs a graph's planned steps. */
+#include "backend/backend.h"
 #include "control.h"
 #include "message.h"
 #include "platform.h"
@@ -57,16 +58,16 @@ msl_status msl_run_step(msl_interpreter *self, msl_frame *frame, int32_t index) 
   msl_call *call = &frame->calls[index];
   msl_node *node = &call->node;
   if (!step->kernel) return msl_run_control(self, frame, index);
+  if (step->is_taken) {
+    poll(self);
+    MSL_TRY(check_cancelled(self));
+    return step->part ? msl_run_part(self, frame, step->part) : MSL_OK;
+  }
   if (msl_is_view(step)) {
     node->outputs[0].value->data = node->inputs[0].value->data;
     return MSL_OK;
   }
-  /* Addresses are set on every run, because another segment may have moved the arena. */
-  for (int32_t i = 0; i < step->output_count; i++) {
-    msl_slot *slot = &frame->slots[step->outputs[i]];
-    bool in_arena = frame->graph->values[step->outputs[i]].in_arena;
-    slot->value.data = in_arena ? self->arena.data + slot->offset : slot->own.data;
-  }
+  for (int32_t i = 0; i < step->output_count; i++) msl_locate(self, frame, step->outputs[i]);
   uint8_t *scratch = self->arena.data + call->scratch_offset;
   node->packed = call->packing_bytes ? scratch : step->packed;
   if (call->packing_bytes) step->kernel->pack(node);
@@ -86,15 +87,17 @@ void msl_watch(msl_interpreter *self, msl_watcher watcher, void *context) {
 }
 
 static void show(msl_interpreter *self, int32_t step, int32_t value, msl_tensor result) {
-  if (self->watcher(&(msl_sight){self->watcher_context, step, value, result})) self->is_cancelled = true;
+  if (self->watcher(&(msl_sight){self->watcher_context, step, value, result}))
+    self->is_cancelled = true;
 }
 
 static void show_results(msl_interpreter *self, const msl_frame *frame, int32_t index) {
   const msl_step *step = &frame->graph->steps[index];
-  if (!step->kernel || msl_is_view(step)) return;
-  for (int32_t i = 0; i < step->output_count; i++) {
-    msl_tensor result = msl_tensor_of(&frame->slots[step->outputs[i]].value);
-    show(self, frame == self->main ? index : MSL_NONE, step->outputs[i], result);
+  if (!step->kernel || msl_is_view(step) || (step->is_taken && !step->part)) return;
+  const int32_t *results = step->part ? msl_outputs_of(step->part) : step->outputs;
+  for (int32_t i = 0; i < (step->part ? step->part->output_count : step->output_count); i++) {
+    int32_t producer = frame == self->main ? frame->graph->values[results[i]].producer : MSL_NONE;
+    show(self, producer, results[i], msl_tensor_of(&frame->slots[results[i]].value));
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "backend/backend.h"
 #include "message.h"
 #include "platform.h"
 
@@ -47,6 +48,20 @@ static msl_status find_graph(const msl_model *model, const char *name, const msl
   return MSL_BAD_INPUT;
 }
 
+static msl_status set_up(msl_interpreter *self, const msl_graph *graph, msl_error *error) {
+  if (self->options.backend) MSL_TRY(msl_partition(self, &graph, error));
+  int32_t blocks = 0;
+  if (!MSL_TAKE(&self->heap, self->frames, self->model->graph_count) ||
+      !open_frame(self, graph, &blocks) || !MSL_TAKE(&self->heap, self->blocks, blocks) ||
+      !MSL_TAKE(&self->heap, self->block_order, 2 * (size_t)blocks) ||
+      !MSL_TAKE(&self->heap, self->updates, graph->state_count) ||
+      !(self->pool = msl_pool_open(self->options.threads))) {
+    return msl_out_of_memory(error);
+  }
+  self->main = msl_frame_of(self, graph);
+  return MSL_OK;
+}
+
 msl_status msl_interpreter_open(const msl_model *model, const msl_options *options,
                                 msl_interpreter **result, msl_error *error) {
   msl_options chosen = options ? *options : (msl_options){0};
@@ -61,18 +76,13 @@ msl_status msl_interpreter_open(const msl_model *model, const msl_options *optio
   msl_interpreter *self = msl_allocate(sizeof *self);
   if (!self) return msl_out_of_memory(error);
   *self = (msl_interpreter){.model = model, .options = chosen};
-  int32_t blocks = 0;
-  if (!MSL_TAKE(&self->heap, self->frames, model->graph_count) ||
-      !open_frame(self, graph, &blocks) || !MSL_TAKE(&self->heap, self->blocks, blocks) ||
-      !MSL_TAKE(&self->heap, self->block_order, 2 * (size_t)blocks) ||
-      !MSL_TAKE(&self->heap, self->updates, graph->state_count) ||
-      !(self->pool = msl_pool_open(chosen.threads))) {
+  msl_status status = set_up(self, graph, error);
+  if (status == MSL_OK) {
+    *result = self;
+  } else {
     msl_interpreter_close(self);
-    return msl_out_of_memory(error);
   }
-  self->main = msl_frame_of(self, graph);
-  *result = self;
-  return MSL_OK;
+  return status;
 }
 
 /* Gives back every plan and buffer, except those that hold the inputs and the states. */
@@ -98,6 +108,8 @@ void msl_interpreter_close(msl_interpreter *self) {
   msl_pool_close(self->pool);
   self->main = NULL; /* So that the inputs' buffers go too. */
   forget_plans(self);
+  msl_release_parts(self);
+  msl_model_close(self->partitioned);
   msl_heap_release(&self->heap);
   msl_release(self);
 }
@@ -185,6 +197,7 @@ int msl_profile(const msl_interpreter *self, size_t index, msl_layer *layer) {
   const msl_step *step = &self->main->graph->steps[index];
   const msl_call *call = &self->main->calls[index];
   const char *kernel = step->kernel ? step->kernel->name : "subgraph";
+  if (step->is_taken) kernel = self->options.backend->name;
   *layer = (msl_layer){step->source, step->op->name, kernel, (double)call->nanoseconds * 1e-9,
                        call->flops};
   return 1;

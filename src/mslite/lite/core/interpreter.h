@@ -46,6 +46,8 @@ typedef struct {
 
 struct msl_interpreter {
   const msl_model *model;
+  msl_model *partitioned; /* with a back end, `model` is this one, which the interpreter owns */
+  msl_graph_part *parts;
   msl_options options;
   msl_heap heap;
   msl_pool *pool;
@@ -65,6 +67,13 @@ struct msl_interpreter {
 
 static inline msl_frame *msl_frame_of(const msl_interpreter *self, const msl_graph *graph) {
   return &self->frames[graph - self->model->graphs];
+}
+
+/* Gives a result its address. It is done on every run, as another segment may move the arena. */
+static inline uint8_t *msl_locate(const msl_interpreter *self, msl_frame *frame, int32_t index) {
+  msl_slot *slot = &frame->slots[index];
+  bool in_arena = frame->graph->values[index].in_arena;
+  return slot->value.data = in_arena ? self->arena.data + slot->offset : slot->own.data;
 }
 
 /* buffer.c: makes room for `bytes`, and keeps the first `kept` of what the buffer holds. */

@@ -18,7 +18,7 @@ bool msl_connect(msl_heap *heap, msl_node *node, const msl_step *step, void *val
   return true;
 }
 
-static msl_status choose(const msl_isa *isa, msl_step *step, msl_node *node, msl_error *error) {
+msl_status msl_choose_kernel(const msl_isa *isa, msl_step *step, msl_node *node, msl_error *error) {
   if (step->subgraphs[0]) {
     if (msl_control_fits(step, node)) return MSL_OK;
     return msl_fail(error, MSL_BAD_FILE, "%s '%s' does not match its subgraphs", step->op->name,
@@ -44,7 +44,8 @@ static msl_status sweep(msl_model *model, msl_heap *heap, uint64_t *bytes, msl_e
       if (!msl_connect(heap, &node, step, graph->values, sizeof *graph->values)) {
         return msl_out_of_memory(error);
       }
-      if (!model->packed && !step->kernel) MSL_TRY(choose(model->isa, step, &node, error));
+      if (!model->packed && !step->kernel)
+        MSL_TRY(msl_choose_kernel(model->isa, step, &node, error));
       const msl_kernel *kernel = step->kernel;
       if (!kernel || !kernel->pack || !node.inputs[kernel->packed_operand].value->data) continue;
       if (model->packed) {

@@ -11,12 +11,14 @@
 #define MSL_NONE (-1)
 
 typedef struct msl_graph msl_graph;
+typedef struct msl_graph_part msl_graph_part;
 
 typedef struct {
   msl_value declared; /* -1 for dynamic sizes; only a constant has data */
   bool is_defined;
   bool decides_shapes; /* a plan depends on its elements */
   bool in_arena;       /* else it is a constant, an input, a view, or has a buffer of its own */
+  bool is_hidden;      /* it stays inside a back end, so it has a shape but no bytes */
   int32_t producer;    /* a step, or MSL_NONE */
   int32_t readers;     /* in the file: operands and outputs that name it */
   int32_t root;        /* the value that holds its bytes: itself, unless it is a view */
@@ -31,8 +33,10 @@ typedef struct {
   int32_t input_count, output_count;
   msl_attribute *attributes;
   msl_graph *subgraphs[2];
-  uint8_t *packed; /* NULL if there is nothing to pack, or if it changes from run to run */
-  bool is_early;   /* it only computes shapes, so it runs while they are planned */
+  uint8_t *packed;      /* NULL if there is nothing to pack, or if it changes from run to run */
+  bool is_early;        /* it only computes shapes, so it runs while they are planned */
+  bool is_taken;        /* a back end runs it, and its kernel only plans its shapes */
+  msl_graph_part *part; /* on the last of the steps that a back end runs together */
 } msl_step;
 
 /* Steps whose shapes are all known before the first of them runs. */
@@ -78,6 +82,11 @@ msl_status msl_absorb_steps(msl_model *model, msl_graph *graph, msl_error *error
 msl_status msl_choose_kernels(msl_model *model, msl_error *error);
 msl_status msl_schedule(msl_heap *heap, msl_graph *graph, msl_error *error);
 
+/* Pieces of those stages, for the graphs that a back end has a share in. */
+msl_status msl_choose_kernel(const msl_isa *isa, msl_step *step, msl_node *node, msl_error *error);
+void msl_find_early_steps(msl_graph *graph);
+bool msl_reads_only_constants(const msl_graph *graph, const msl_step *step);
+
 /* Points a node at a step's attributes and at values, which lie `stride` bytes apart. */
 bool msl_connect(msl_heap *heap, msl_node *node, const msl_step *step, void *values, size_t stride);
 /* Sets value->size. False if a size is negative or the tensor is too large. */
@@ -91,4 +100,10 @@ static inline uint64_t msl_aligned(uint64_t bytes) {
   return (bytes + MSL_ALIGNMENT - 1) & ~(uint64_t)(MSL_ALIGNMENT - 1);
 }
 
-static inline bool msl_is_view(const msl_step *step) { return step->kernel && !step->kernel->run; }
+static inline bool msl_is_view(const msl_step *step) {
+  return step->kernel && !step->kernel->run && !step->is_taken;
+}
+
+static inline bool msl_is_shape_operand(const msl_step *step, int32_t input) {
+  return input < 32 && step->op->shape_operands >> input & 1;
+}

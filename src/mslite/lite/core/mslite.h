@@ -29,6 +29,7 @@ typedef enum {
   MSL_CANCELLED = 5,     /* should_stop said so */
   MSL_CHECK_FAILED = 6,  /* the model does not give the answers that it should */
   MSL_NO_CHECK = 7,      /* the model holds no self-check, or no replay set */
+  MSL_BACKEND_ERROR = 8, /* the back end could not compile or run a subgraph */
 } msl_status;
 
 typedef enum {
@@ -68,6 +69,8 @@ typedef struct {
   const char *axis_names[MSL_MAX_RANK];
 } msl_port;
 
+typedef struct msl_backend msl_backend;
+
 typedef struct {
   const char *graph;     /* which of the model's graphs to run; NULL for the first */
   uint64_t memory_limit; /* the most bytes of tensors that are not weights; 0 for all memory */
@@ -77,6 +80,8 @@ typedef struct {
    * work. Nonzero cancels the run. */
   int (*should_stop)(void *context);
   void *context;
+  /* If given, it runs the nodes that it takes. Keep it until the interpreter is closed. */
+  const msl_backend *backend;
 } msl_options;
 
 typedef struct {
@@ -89,7 +94,7 @@ typedef struct {
 typedef struct {
   const char *name; /* in the model that this one was converted from */
   const char *op;
-  const char *kernel;
+  const char *kernel; /* or the back end's name; a subgraph's time goes to its last layer */
   double seconds;
   double flops;
 } msl_layer;
@@ -176,6 +181,58 @@ MSL_API msl_status msl_set_state(msl_interpreter *interpreter, size_t index,
 MSL_API void msl_memory_use(const msl_interpreter *interpreter, msl_memory *memory);
 /* Returns 0 past the last layer. Times are 0 without the `profile` option. */
 MSL_API int msl_profile(const msl_interpreter *interpreter, size_t index, msl_layer *layer);
+
+/* Back ends: the rest of this file is for running parts of a model on hardware of your own. */
+
+/* One number, or a list of them. Flags and choices are integers. */
+typedef struct {
+  const char *name;
+  size_t count;
+  const int64_t *integers; /* NULL if they are reals */
+  const double *reals;     /* NULL if they are integers */
+} msl_backend_attribute;
+
+/* A node as the file has it. Only constants have data. Nodes that share a tensor point to the same
+ * msl_tensor, and an omitted input is NULL. */
+typedef struct {
+  const char *op;
+  const char *name; /* in the model that this one was converted from */
+  const msl_tensor *const *inputs;
+  const msl_tensor *const *outputs;
+  const msl_backend_attribute *attributes; /* all that the operator has */
+  size_t input_count, output_count, attribute_count;
+} msl_backend_node;
+
+/* Nodes in an order that they can run in, with every size known. They point into `tensors`, which
+ * has the subgraph's inputs, then its outputs, then constants and the results that stay inside. */
+typedef struct {
+  const msl_backend_node *const *nodes;
+  const msl_tensor *tensors;
+  size_t node_count, tensor_count, input_count, output_count;
+} msl_backend_graph;
+
+/* The functions return NULL, or a reason, which is copied at once. They are called on the thread
+ * that calls the library, and must not use the interpreter that calls them. */
+struct msl_backend {
+  void *context;
+  const char *name;
+  /* Asked once for each node, when an interpreter opens. A dynamic size is -1. `node` is valid
+   * during the call. If it declines every node, opening fails with MSL_UNSUPPORTED. */
+  const char *(*declines)(void *context, const msl_backend_node *node);
+  /* Called for neighbouring nodes that it took, when they meet new shapes. It may set `*compiled`
+   * to anything. `graph` and its constants are valid until that is released. */
+  const char *(*compile)(void *context, const msl_backend_graph *graph, void **compiled);
+  /* Fills the outputs, which overlap no input. The addresses can change from run to run. */
+  const char *(*run)(void *context, void *compiled, const void *const *inputs,
+                     void *const *outputs);
+  /* Called once for each `compile` that succeeded, by msl_interpreter_close at the latest. It is
+   * the only function that may be NULL. */
+  void (*release)(void *context, void *compiled);
+};
+
+/* NULL if the node's operator has no attribute of that name. */
+MSL_API const msl_backend_attribute *msl_find_attribute(const msl_backend_node *node,
+                                                        const char *name);
 
 #ifdef __cplusplus
 }

@@ -1,6 +1,7 @@
 /* Plans a segment for the shapes at hand: asks each kernel, then lays out the arena. */
 #include <string.h>
 
+#include "backend/backend.h"
 #include "interpreter.h"
 #include "message.h"
 
@@ -53,9 +54,13 @@ static msl_status plan_step(msl_interpreter *self, msl_frame *frame, int32_t ind
       return msl_step_failed(self, frame, index, msl_fault_texts[MSL_FAULT_MISMATCH]);
     }
     is_empty &= slot->value.size == 0;
-    if (!info->in_arena && !msl_is_view(step)) {
+    if (!info->in_arena && !info->is_hidden && !msl_is_view(step)) {
       MSL_TRY(msl_reserve(self, &slot->own, msl_bytes_of(&slot->value), 0));
     }
+  }
+  if (step->is_taken) {
+    node->tasks = node->shared_bytes = node->overwrites = 0;
+    return step->part ? msl_compile_part(self, frame, step->part) : MSL_OK;
   }
   if (is_empty) node->tasks = node->shared_bytes = 0;
   if (node->tasks > INT32_MAX || (uint64_t)node->scratch_bytes > (uint64_t)MSL_MAX_ELEMENTS ||

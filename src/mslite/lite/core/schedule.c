@@ -3,13 +3,9 @@
 #include "message.h"
 #include "model.h"
 
-static bool is_shape_operand(const msl_step *step, int32_t input) {
-  return input < 32 && step->op->shape_operands >> input & 1;
-}
-
 /* Whether the plan reads this input's elements, and not only its shape. */
 static bool plan_reads(const msl_step *step, int32_t input) {
-  return is_shape_operand(step, input) || (step->is_early && step->op->opcode != MSL_OP_SHAPE);
+  return msl_is_shape_operand(step, input) || (step->is_early && step->op->opcode != MSL_OP_SHAPE);
 }
 
 static bool is_known_early(const msl_graph *graph, int32_t index) {
@@ -18,10 +14,10 @@ static bool is_known_early(const msl_graph *graph, int32_t index) {
                                      : graph->steps[value->producer].is_early;
 }
 
-static void find_early_steps(msl_graph *graph) {
+void msl_find_early_steps(msl_graph *graph) {
   for (int32_t s = graph->step_count - 1; s >= 0; s--) {
     msl_step *step = &graph->steps[s];
-    step->is_early = step->kernel && graph->values[step->outputs[0]].decides_shapes;
+    step->is_early = !step->subgraphs[0] && graph->values[step->outputs[0]].decides_shapes;
     step->is_early &= step->op->opcode != MSL_OP_RANDOM; /* A plan serves many runs. */
     for (int32_t i = 0; i < step->input_count; i++) {
       if (step->inputs[i] != MSL_NONE && plan_reads(step, i)) {
@@ -42,7 +38,7 @@ static bool must_cut(const msl_graph *graph, int32_t first, int32_t s) {
   bool cuts = !step->kernel || !step[-1].kernel;
   for (int32_t i = 0; i < step->input_count; i++) {
     int32_t index = step->inputs[i];
-    cuts |= index != MSL_NONE && is_shape_operand(step, i) &&
+    cuts |= index != MSL_NONE && msl_is_shape_operand(step, i) &&
             graph->values[index].producer >= first && !is_known_early(graph, index);
   }
   return cuts;
@@ -86,7 +82,8 @@ static int32_t list_watched(const msl_graph *graph, const msl_segment *segment, 
       if (step->inputs[i] == MSL_NONE) continue;
       const msl_value_info *value = &graph->values[step->inputs[i]];
       if (value->declared.data || value->producer >= segment->first) continue;
-      if (watched) watched[count] = 2 * step->inputs[i] + plan_reads(step, i);
+      bool is_compiled_in = step->is_taken && is_known_early(graph, step->inputs[i]);
+      if (watched) watched[count] = 2 * step->inputs[i] + (plan_reads(step, i) || is_compiled_in);
       count++;
     }
   }
@@ -94,7 +91,7 @@ static int32_t list_watched(const msl_graph *graph, const msl_segment *segment, 
 }
 
 msl_status msl_schedule(msl_heap *heap, msl_graph *graph, msl_error *error) {
-  find_early_steps(graph);
+  msl_find_early_steps(graph);
   find_lifetimes(graph);
   if (!MSL_TAKE(heap, graph->segments, graph->step_count)) return msl_out_of_memory(error);
   for (int32_t first = 0, stop; first < graph->step_count; first = stop) {

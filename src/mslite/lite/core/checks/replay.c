@@ -45,7 +45,7 @@ static msl_status open_interpreter(msl_replay *r, const msl_options *options) {
   }
   fb_buffer head = r->model->head;
   fb_vector graphs = fb_list(&head, fb_root(&head, 4), FB_MODEL_GRAPHS, 4);
-  fb_table table = fb_table_at(&head, graphs, (int32_t)(graph - r->model->graphs));
+  fb_table table = fb_table_at(&head, graphs, (int32_t)(graph - r->interpreter->model->graphs));
   fb_vector ports = fb_list(&head, table, FB_GRAPH_OUTPUTS, 4);
   for (int32_t i = 0; i < r->output_count; i++) {
     r->roles[i] = (uint8_t)fb_scalar(&head, fb_table_at(&head, ports, i), FB_PORT_ROLE, 1, 0);

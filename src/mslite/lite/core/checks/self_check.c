@@ -147,9 +147,11 @@ static msl_status check_graph(const msl_model *model, const msl_options *options
   msl_heap_release(&t.heap);
   msl_interpreter_close(t.interpreter);
   if (status == MSL_OK) return MSL_OK;
-  return msl_fail(error, status, "the self-check of graph '%s' %s with the %s kernels: %s",
-                  options->graph, status == MSL_CHECK_FAILED ? "failed" : "stopped",
-                  model->isa->name, cause.message);
+  msl_fail(error, status, "the self-check of graph '%s' %s with the %s kernels", options->graph,
+           status == MSL_CHECK_FAILED ? "failed" : "stopped", model->isa->name);
+  if (options->backend) msl_append(error, " and the back end '%s'", options->backend->name);
+  msl_append(error, ": %s", cause.message);
+  return status;
 }
 
 msl_status msl_self_check(const msl_model *model, const msl_options *options, msl_error *error) {
