@@ -2,6 +2,7 @@
 
 import random
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from lite.numpy_backend import NumpyBackend
 from support.models import normal, onnx_model
 
 import mslite
-from mslite.lite import Interpreter, _native
+from mslite.lite import Interpreter, Model, _native
 
 WEIGHTS = {
     "w": normal(4, 2, 3, 3),
@@ -89,6 +90,7 @@ CASES = {
     "w4": (WIDE, {"quant": "w4"}, lambda n: rows(n, 64)),
     "sparse": (WIDE, {"sparsity": 0.8}, lambda n: rows(n, 64)),
 }
+STORED = ["v2-photo-int8.msl", "v2-sound.msl"]
 
 
 def convert(text, **options):
@@ -137,10 +139,11 @@ def test_any_share_of_the_nodes_gives_the_same_answers(case):
     assert opened > min(len(masks), 48) / 2
 
 
-@pytest.mark.parametrize("case", [case for case in CASES if case != "shapes from data"])
+@pytest.mark.parametrize("case", [*sorted(CASES.keys() - {"shapes from data"}), *STORED])
 def test_the_self_check_passes_through_a_back_end(case):
+    model = model_of(case) if case in CASES else Model(Path(__file__).parent / "formats" / case)
     backend, message = NumpyBackend(everything), _native.Message()
-    status = _native.library().msl_self_check(model_of(case)._handle, backend.options, message)
+    status = _native.library().msl_self_check(model._handle, backend.options, message)
     assert status == 0, message
     assert backend.runs
     assert len(backend.released) == len(backend.compiled)
@@ -163,6 +166,13 @@ def test_a_declined_node_divides_only_what_depends_on_it():
     beside = """(float[n, 4] x) => (float[] y) {
         a = MatMul(x, m)  b = Sin(x)  c = CumSum(a, one)  y = Concat<axis = 0>(c, b) }"""
     assert subgraphs(convert(beside), takes, rows(2)) == [["MatMul", "Cumulative", "Concat"]]
+
+
+def test_a_shortcut_stays_with_its_reader():
+    text = """(float[n, 4] x) => (float[] y) {
+        a = Softmax(x)  b = CumSum(a, one)  c = Sin(a)  y = Concat<axis = 0>(b, c) }"""
+    found = subgraphs(convert(text), lambda op: op != "Elementwise", rows(2))
+    assert found == [["Softmax"], ["Cumulative", "Concat"]]
 
 
 def test_sizes_are_never_offered_and_arrive_as_constants():
