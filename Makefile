@@ -4,7 +4,7 @@ LIBRARY := src/mslite/lite/libmslite.so
 NATIVE_SOURCES := $(shell find src/mslite/ir src/mslite/lite/core src/mslite/lite/kernels \
 	src/mslite/lite/builder -name '*.py' -o -name '*.[ch]' -o -name '*.fbs')
 
-.PHONY: setup demo lint test bench schema onnx-coverage
+.PHONY: setup demo lint test test-gpu bench schema onnx-coverage
 
 setup: $(LIBRARY)
 
@@ -27,6 +27,11 @@ lint: setup
 
 test: lint
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+test-gpu: setup
+	$(BIN)/pip install --quiet --disable-pip-version-check "nvidia-cublas>=13,<14"
+	MSLITE_REQUIRE_CUDA=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 tests/gpu -k cuda
+	$(BIN)/python benchmarks/gpu.py $(if $(ZOO),--zoo $(ZOO))
 
 bench: setup
 	$(BIN)/python benchmarks/latency.py $(ZOO)

@@ -44,7 +44,7 @@ def measure(backend, shape: tiling.Shape, in_halves: bool) -> tuple[dict, float]
     operands = build.input("x", TensorType.of(x)), *map(build.constant, (weights, weights[:, 0]))
     graph = build.finish([Port("y", build(ops.MatMul(transpose_b=True), *operands))])
     x, times = backend.hold(x), {}
-    with mock.patch.object(tiling, "prefers_library", lambda *_: True):
+    with mock.patch.object(tiling, "prefers_library", return_value=True):
         library = microseconds(backend, graph, x)
     for tile in tiling.tiles_for(hardware, in_halves):
         groups = shape.rows * shape.columns / (tile.rows * tile.columns)
@@ -70,7 +70,7 @@ def main() -> None:
             for choice, taken in times.items():
                 # Relative errors count, and those of good choices most.
                 weights.append((best / taken) ** 2)
-                row = 1, *tiling.cost_terms(shape, *choice, hardware.units)
+                row = 1, *tiling.cost_terms(shape, hardware.units, *choice)
                 terms.append(np.array(row) * weights[-1] / (1e3 * taken))
         scales = np.mean(terms, 0)
         costs = nnls(terms / scales, np.array(weights))[0] / scales

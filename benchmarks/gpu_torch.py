@@ -1,6 +1,7 @@
 """PyTorch as the peer of gpu.py, at its best for one precision."""
 
 import copy
+import itertools
 
 import torch
 
@@ -55,7 +56,7 @@ def with_folded_norms(module: torch.nn.Module) -> torch.nn.Module:
     """Each BatchNorm goes into the convolution before it. timm's may hold an activation."""
     for parent in list(module.modules()):
         children = list(parent.named_children())
-        for (_, conv), (name, norm) in zip(children, children[1:], strict=False):
+        for (_, conv), (name, norm) in itertools.pairwise(children):
             if isinstance(conv, torch.nn.Conv2d) and isinstance(norm, torch.nn.BatchNorm2d):
                 folded = torch.nn.utils.fuse_conv_bn_eval(conv, norm)
                 conv.weight, conv.bias = folded.weight, folded.bias

@@ -1,18 +1,37 @@
-"""Every test runs on OpenCL, which is PoCL in CI, and on CUDA where there is a GPU."""
+"""Tests run on OpenCL, which is PoCL in CI, and on CUDA where there is a GPU."""
 
 import os
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
-from gpu.devices import require_device
+from gpu.devices import FAST_COMPILATION, require_device
 from gpu.machine import GpuMachine
 
-# The cases need hundreds of kernels, and PoCL compiles them five times as fast like this.
-# test_zoo.py runs commands without it.
-os.environ.update(POCL_EXTRA_BUILD_FLAGS="-cl-opt-disable", POCL_WORK_GROUP_METHOD="loops")
+os.environ.update(FAST_COMPILATION)
+GPUS = ["opencl:0", "cuda"]
 
 
-@pytest.fixture(scope="session", params=["opencl:0", "cuda"])
+@pytest.fixture(scope="session", params=GPUS)
 def device(request):
+    return require_device(request.param)
+
+
+@pytest.fixture(scope="session")
+def example_plugin(tmp_path_factory):
+    folder, source = tmp_path_factory.mktemp("site"), Path(__file__).parents[2] / "examples/backend"
+    options = ["--quiet", "--no-index", "--no-deps", "--no-build-isolation", "--target", folder]
+    subprocess.run([sys.executable, "-m", "pip", "install", *options, source], check=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(folder)
+        yield "example"
+
+
+@pytest.fixture(scope="session", params=[*GPUS, "example"])
+def any_device(request):
+    if request.param == "example":
+        return request.getfixturevalue("example_plugin")
     return require_device(request.param)
 
 

@@ -8,6 +8,9 @@ import pytest
 from mslite.errors import Error
 from mslite.lite.devices.opening import open_backend
 
+# The tests need hundreds of kernels, and PoCL compiles them five times as fast like this.
+FAST_COMPILATION = {"POCL_EXTRA_BUILD_FLAGS": "-cl-opt-disable", "POCL_WORK_GROUP_METHOD": "loops"}
+
 
 def require_device(name):
     """CI must have OpenCL, and `make test-gpu` CUDA. Anywhere else, a test skips without them."""

@@ -21,7 +21,7 @@ GUARD_BYTES = 256
 class GpuMachine(Machine):
     """The CPU's names for kernels, tasks and faults mean nothing here."""
 
-    def __init__(self, device):
+    def __init__(self, device, is_guarded=True):
         self.backend = open_backend(device)
         self._driver, self._guards = self.backend._driver, []
         allocate = self._driver.allocate
@@ -32,7 +32,8 @@ class GpuMachine(Machine):
             self._guards.append((buffer, size))
             return buffer
 
-        self._driver.allocate = allocate_poisoned
+        if is_guarded:
+            self._driver.allocate = allocate_poisoned
 
     def check(self, kernel, op, *operands, splits=False, **options):
         self._kernel = kernel

@@ -12,7 +12,7 @@ from mslite.lite._trial import made_up_inputs, time_runs
 from mslite.samples.arguments import read_arguments
 from mslite.samples.runner import Runner
 
-_WARM_UP_RUNS = 3
+_WARM_UP_RUNS = 4
 _PERCENTILES = {"min": 0, "p50": 50, "p90": 90, "p99": 99, "max": 100}
 
 
@@ -46,6 +46,7 @@ def bench(
     facts: dict[str, Any] = {
         "input_shapes": {name: x.shape for name, x in arrays.items()},
         "isa": interpreter.model.isa,
+        "device": interpreter.device,
         "threads": interpreter.threads,
         "runs": len(times),
         "latency_ms": {name: np.percentile(times, rank) for name, rank in _PERCENTILES.items()},
@@ -58,7 +59,7 @@ def bench(
         return
     if settings["profile"]:
         _print_layers(facts["layers"])
-    machine = f"threads: {interpreter.threads}, instruction set: {facts['isa']}"
+    machine = f"threads: {interpreter.threads}, {interpreter._kernels}"
     say(f"{len(times)} runs of {shapes_text(facts['input_shapes'])}; {machine}")
     say("  ".join(f"{name} {ms:.3f} ms" for name, ms in facts["latency_ms"].items()))
 

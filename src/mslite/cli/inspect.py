@@ -8,6 +8,7 @@ import click
 
 from mslite.cli import options
 from mslite.cli.output import print_json, print_table, say, shape_text, shapes_text, size_text
+from mslite.cli.placement import placement_facts, print_placement
 from mslite.errors import Error, quoted
 from mslite.ir.file import attachments, records
 from mslite.ir.file.read import read_model
@@ -21,15 +22,23 @@ _SHOWN_LABELS = 3
 @click.argument("model")
 @options.input_shape
 @options.threads
+@options.device
 @options.graph
 @options.as_json
-def inspect(model: str, shapes: options.Shapes, as_json: bool, **settings: Any) -> None:
-    """Show a model's inputs, outputs, operators, sizes and attachments."""
+def inspect(
+    model: str, shapes: options.Shapes, device: str, as_json: bool, **settings: Any
+) -> None:
+    """Show a model's inputs, outputs, operators, sizes and attachments.
+
+    With --device, also which layers run there, and why the others do not.
+    """
     interpreter = Interpreter(options.open_model(model, shapes), **settings)
     facts = _contents(interpreter.model, settings["graph"]) | _arena(interpreter, shapes)
     facts["inputs"], facts["outputs"] = (
         list(map(_port, p)) for p in (interpreter.inputs, interpreter.outputs)
     )
+    if device != "cpu":
+        facts["device"] = placement_facts(interpreter.model, settings["graph"], device)
     if as_json:
         print_json(facts)
         return
@@ -48,6 +57,8 @@ def inspect(model: str, shapes: options.Shapes, as_json: bool, **settings: Any) 
     else:
         more = ", or more: some shapes depend on the data" if facts["arena_can_grow"] else ""
         say(f"Arena: {facts['arena_bytes']} bytes for {shapes_text(facts['input_shapes'])}{more}")
+    if device != "cpu":
+        print_placement(facts["device"])
 
 
 def _port(port: Port) -> dict[str, Any]:

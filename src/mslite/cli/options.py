@@ -40,7 +40,9 @@ input_shape = click.option(
 )
 report = click.option("--report", metavar="FILE.html", help="Write a report, pass or fail.")
 threads = click.option("--threads", type=int, help="How many to use. [default: the cores, up to 8]")
-device = click.option("--device", default="cpu", show_default=True, help="Where to run.")
+device = click.option(
+    "--device", default="cpu", show_default=True, help="cpu, cuda, opencl, or like cuda:1,float16."
+)
 graph = click.option("--graph", metavar="NAME", help="Which of the model's graphs to use.")
 memory_limit = click.option(
     "--memory-limit", type=int, metavar="BYTES", help="Refuse to hold more, weights aside."

@@ -190,4 +190,5 @@ def _print_groups(facts: dict[str, Any]) -> None:
         say()
         print_table(["Class", *columns], (row(x["label"], x) for x in classes[:_SHOWN_CLASSES]))
     say()
-    say(f"Threads: {facts['threads']}, instruction set: {facts['isa']}")
+    device = "" if facts["device"] == "cpu" else f", device: {facts['device']}"
+    say(f"Threads: {facts['threads']}, instruction set: {facts['isa']}{device}")

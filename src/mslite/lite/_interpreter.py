@@ -52,6 +52,7 @@ class Interpreter:
             from mslite.lite.devices import session  # It needs more than NumPy.
 
             self._session = session.DeviceSession(device, *settings)
+        self.device = device
         self._lock, self._is_open = threading.Lock(), True
         self.inputs, self.outputs = self._session.inputs, self._session.outputs
         self._states = self._session.states
@@ -128,6 +129,13 @@ class Interpreter:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    @property
+    def _kernels(self) -> str:
+        """Which ones do the work, for reports."""
+        if isinstance(self._session, Session):
+            return f"instruction set: {self.model.isa}"
+        return f"device: {self.device} ({self._session.description})"
 
     def _open_session(self) -> "Session | DeviceSession":
         if not self._is_open:

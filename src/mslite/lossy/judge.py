@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from mslite._dtypes import is_discrete
 from mslite._progress import tracked
 from mslite.errors import Error
 from mslite.ir.graph import Graph, Role
@@ -20,7 +21,6 @@ from mslite.lossy.spool import Spool
 from mslite.samples.decisions import (
     are_scores,
     decision,
-    is_discrete,
     named,
     score_rows,
     scores_name,

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mslite._dtypes import is_discrete
 from mslite._text import choose
 from mslite.errors import Error
 from mslite.ir.types import Array
-from mslite._dtypes import is_discrete
 from mslite.samples.decisions import Roles, decision, decisions
 from mslite.samples.sample import Arrays
 

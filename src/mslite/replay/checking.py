@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from mslite._dtypes import is_discrete
 from mslite._files import PathLike, check_destination
 from mslite._progress import tracked
 from mslite.errors import CheckError, Error
@@ -17,7 +18,6 @@ from mslite.replay.opening import open_model, runner_of
 from mslite.replay.recording import file_checksum
 from mslite.replay.sets import ReplaySet
 from mslite.replay.tags import HIGH_RISK, TAGS, ByTag, Tolerance, by_tag, default_tolerances
-from mslite._dtypes import is_discrete
 from mslite.samples.decisions import decision, scores_name
 from mslite.samples.runner import Runner
 from mslite.samples.sample import Arrays, class_name, find_label
@@ -74,6 +74,7 @@ class Result:
             "failures": self.failures,
             "diagnosis": self.diagnosis,
             "isa": interpreter.model.isa,
+            "device": interpreter.device,
             "threads": interpreter.threads,
             **_totals(self._rows),
             "unanswered": sum(not row.is_answered for row in self._rows),

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mslite._dtypes import is_discrete
 from mslite.errors import quoted
 from mslite.ir.graph import Role
 from mslite.ir.types import Array
-from mslite._dtypes import is_discrete
 from mslite.samples.decisions import Roles, named, score_rows, scores_name
 from mslite.samples.sample import FIRST, Arrays
 

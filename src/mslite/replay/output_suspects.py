@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from mslite._dtypes import is_discrete
 from mslite.ir.types import Array
 from mslite.replay.cases import Case
 from mslite.replay.comparison import by_name, magnitude
-from mslite._dtypes import is_discrete
 from mslite.samples.decisions import Roles, score_rows, scores_name
 from mslite.samples.sample import Arrays
 

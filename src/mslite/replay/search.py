@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mslite._dtypes import is_discrete
 from mslite._progress import tracked
 from mslite.errors import Error
 from mslite.ir.types import Array
@@ -14,7 +15,6 @@ from mslite.replay.cases import Case
 from mslite.replay.checking import judge
 from mslite.replay.comparison import Difference, by_name, magnitude
 from mslite.replay.output_suspects import evident_suspect, score_pair
-from mslite._dtypes import is_discrete
 from mslite.samples.sample import Arrays
 
 if TYPE_CHECKING:

@@ -4,7 +4,8 @@ from typing import Any, Literal, NamedTuple
 
 from mslite.errors import CheckError, NoCheckError
 from mslite.ir.file import attachments
-from mslite.replay.opening import open_model, runner_of
+from mslite.lite import Interpreter
+from mslite.replay.opening import open_model
 
 
 class Outcome(NamedTuple):
@@ -16,14 +17,16 @@ class Outcome(NamedTuple):
 
 def check_itself(model: Any, threads: int | None, device: str, graph: str | None) -> Outcome:
     """Raises `mslite.Error` if the model has neither a self-check nor an embedded set."""
-    runner = runner_of(open_model(model)[0], threads, device, graph)
-    isa, has_set = runner.interpreter.model.isa, bool(runner.attachment(attachments.REPLAY))
+    opened = open_model(model)[0]
+    has_set = attachments.REPLAY in attachments.read_attachments(opened._content)
     try:
-        runner.interpreter.self_check()
+        Interpreter(opened, threads, device, graph=graph).self_check()
     except CheckError as error:
-        return Outcome("failed", f"{error}.".replace("the", "The", 1), isa, has_set)
+        cause = str(error).partition("\n")[0]
+        return Outcome("failed", f"{cause}.".replace("the", "The", 1), opened.isa, has_set)
     except NoCheckError:
         if not has_set:
             raise
-        return Outcome("none", "The model has no self-check.", isa, has_set)
-    return Outcome("passed", f"The self-check passed with the {isa} kernels.", isa, has_set)
+        return Outcome("none", "The model has no self-check.", opened.isa, has_set)
+    where = f"with the {opened.isa} kernels" if device == "cpu" else f"on '{device}'"
+    return Outcome("passed", f"The self-check passed {where}.", opened.isa, has_set)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from mslite._files import cache_folder
 from mslite.errors import Error
 from mslite.lite.builder.fingerprint import PACKAGE_ROOT, fingerprint
 from mslite.lite.kernels.language.isa import TARGET_VARIABLE, Isa, instruction_sets
@@ -55,7 +56,7 @@ class KernelObject:
 
 
 def compile_kernels(triple: str) -> list[KernelObject]:
-    folder = _cache_folder()
+    folder = cache_folder("kernels")
     sets, batches = instruction_sets(triple), []
     # A process for each batch. The short ones come last, so that the cores finish together.
     for packages in ["scalar"], ["vector"], ["integer", "dot"]:
@@ -81,16 +82,6 @@ def _packages_for(isa: Isa | None) -> list[str]:
     if isa is None:
         return ["scalar"]
     return ["dot"] if isa.extends else ["vector", "integer", "dot"]
-
-
-def _cache_folder() -> Path:
-    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    folder = Path(os.environ.get("MSLITE_CACHE") or user_cache / "mslite").absolute() / "kernels"
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise Error(f"cannot create '{folder}': {error.strerror}", "set MSLITE_CACHE") from None
-    return folder
 
 
 def _compile(batch: list[KernelObject], triple: str) -> None:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from enum import Enum, auto
 
 from mslite.ir import operators as ops
 from mslite.ir.graph import Graph, Node, Value
 from mslite.lite.devices.backend import Backend
+from mslite.lite.devices.cut import smallest_side
 
 _PRODUCTS = ops.Linear, ops.Attention, ops.IntegerProduct, ops.ByteProduct, ops.ConvGradient
 
@@ -37,7 +39,7 @@ class Placement:
         for node in graph.nodes:
             self._place(node, backend)
         if {Place.CPU, Place.CONTROL}.intersection(self.places.values()) and self.has_heavy_work:
-            self._return_light_islands()
+            self._save_copies()
 
     @property
     def has_heavy_work(self) -> bool:
@@ -80,19 +82,19 @@ class Placement:
         if reason:
             self.reasons[node] = reason
 
-    def _return_light_islands(self) -> None:
-        """Connected nodes of the device with no product among them go back to the CPU."""
-        links: dict[Node, list[Node]] = {
-            node: [] for node, place in self.places.items() if place is Place.DEVICE
-        }
-        for node in links:
-            for source in (x.producer for x in node.operands):
-                if source and source in links:
-                    links[node].append(source)
-                    links[source].append(node)
-        pending = list(filter(is_heavy, links))
-        while pending:
-            pending += links.pop(pending.pop(), ())
-        for node in links:
+    def _save_copies(self) -> None:
+        """Products stay on the device. Its other nodes go where the fewest tensors must cross."""
+        touching: dict[Value, list[Node]] = defaultdict(list)
+        for node, place in self.places.items():
+            # The host reads the conditions of control flow, and passes the rest along.
+            steering = node.operands[: 1 + isinstance(node.op, ops.Loop)]
+            for x in steering if place is Place.CONTROL else (*node.operands, *node.outputs):
+                if x.data is None and x.producer not in self.free:
+                    touching[x].append(node)
+        on_host = [node for node, place in self.places.items() if place is not Place.DEVICE]
+        on_device = set(self.places).difference(on_host)
+        heavy = {node for node in on_device if is_heavy(node)}
+        moved = smallest_side(touching.values(), on_host, heavy)
+        for node in on_device.intersection(moved):
             self.places[node] = Place.CPU
-            self.reasons[node] = "copying to the device and back would cost more"
+            self.reasons[node] = "that saves a copy between the device and the CPU"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -15,7 +16,7 @@ from mslite.ir.graph import Graph, Node, Value
 from mslite.lite.devices.backend import Backend
 from mslite.lite.devices.partition import partition
 from mslite.lite.devices.parts import CpuPart, DevicePart
-from mslite.lite.devices.placement import Place, Placement
+from mslite.lite.devices.placement import Place, Placement, is_heavy
 
 
 @dataclass
@@ -73,6 +74,25 @@ class Schedule:
         return part
 
 
+def schedule_on(device: str, graph: Graph, resources: Resources) -> Schedule:
+    """Whoever asks for a device is told when the CPU would do the work."""
+    placement = Placement(graph, resources.backend)
+    layers = list(placement.layers())
+    left = [(node, f"{node.op.name} '{node.source}': {why}") for node, why in layers if why]
+    heavy = [text for node, text in left if is_heavy(node) or any(map(is_heavy, _inside(node)))]
+    if left and len(left) == len(layers):
+        cause = heavy[0] if heavy else left[0][1]
+        raise Error(f"no layer can run on '{device}' ({cause})", "run it on 'cpu'")
+    if heavy:
+        message = f"{len(heavy)} of the heavy layers run on the CPU, not on '{device}' ({heavy[0]})"
+        warnings.warn(message, stacklevel=4)
+    return Schedule(placement, resources)
+
+
+def _inside(node: Node) -> list[Node]:
+    return [inner for graph in node.subgraphs.values() for inner in graph.all_nodes()]
+
+
 def _values(ports: Sequence[Any]) -> list[Value]:
     return [port.value for port in ports]
 
@@ -96,7 +116,8 @@ def _branch(first: Schedule, second: Schedule, condition: Any, *operands: Any) -
 def _loop(
     node: Node, backend: Backend, body: Schedule, limit: Any, condition: Any, *operands: Any
 ) -> list[Any]:
-    assert isinstance(op := node.op, ops.Loop)
+    op = node.op
+    assert isinstance(op, ops.Loop)
     state, others = operands[: op.carried], list(map(backend.hold, operands[op.carried :]))
     rows: list[list[Any]] = []
     trips, going = _number(limit), np.array(True)

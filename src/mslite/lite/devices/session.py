@@ -19,8 +19,7 @@ from mslite.lite._session import Session
 from mslite.lite.devices.checking import check_graph
 from mslite.lite.devices.opening import open_backend
 from mslite.lite.devices.parts import CpuPart
-from mslite.lite.devices.placement import Placement, is_heavy
-from mslite.lite.devices.schedule import Resources, Schedule
+from mslite.lite.devices.schedule import Resources, schedule_on
 
 _passed: WeakKeyDictionary[Model, set[tuple[str, str]]] = WeakKeyDictionary()
 
@@ -38,6 +37,7 @@ class DeviceSession:
         native = Session(model, graph, 1, 0, False)  # It refuses an unknown graph.
         self.inputs, self.outputs, self.states = native.inputs, native.outputs, native.states
         self._backend = open_backend(device, memory_limit or None, profile)
+        self.description = self._backend.description
         self._resources = Resources(self._backend, threads)
         self._device, self._content = device, model._content
         self._graphs, _ = read_model(model._content)
@@ -153,25 +153,6 @@ class DeviceSession:
             for axis, size in enumerate(port.shape)
         ]
         return np.zeros(shape, port.dtype)
-
-
-def schedule_on(device: str, graph: Graph, resources: Resources) -> Schedule:
-    """Whoever asks for a device is told when the CPU would do the work."""
-    placement = Placement(graph, resources.backend)
-    layers = list(placement.layers())
-    left = [(node, f"{node.op.name} '{node.source}': {why}") for node, why in layers if why]
-    heavy = [text for node, text in left if is_heavy(node) or any(map(is_heavy, _inside(node)))]
-    if left and len(left) == len(layers):
-        cause = heavy[0] if heavy else left[0][1]
-        raise Error(f"no layer can run on '{device}' ({cause})", "run it on 'cpu'")
-    if heavy:
-        message = f"{len(heavy)} of the heavy layers run on the CPU, not on '{device}' ({heavy[0]})"
-        warnings.warn(message, stacklevel=4)
-    return Schedule(placement, resources)
-
-
-def _inside(node: Any) -> list[Any]:
-    return [inner for graph in node.subgraphs.values() for inner in graph.all_nodes()]
 
 
 def _require_fit(port: Port, x: Any, role: str = "input") -> None:

@@ -42,7 +42,7 @@ def _fold(build: Builder, node: Node, inputs: Sequence[Value | None]) -> list[Va
     if isinstance(node.op, ops.Shape) and inputs[0]:
         return [build.constant(np.array(inputs[0].shape, np.int64))]
     try:
-        results = apply_reference(node.op, [x and x.data for x in inputs])
+        results = apply_reference(node.op, [x.data if x else None for x in inputs])
     except (ValueError, IndexError, MemoryError) as error:
         raise Error(f"{node.op.name} '{node.source}': {error}") from None
     return [build.constant(y, of.dtype) for y, of in zip(results, node.outputs, strict=True)]

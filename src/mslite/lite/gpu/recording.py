@@ -61,15 +61,13 @@ class Recording:
 
     def __getitem__(self, value: Value) -> Tensor:
         if value not in self.tensors:
-            is_constant = value.data is not None
-            self.tensors[value] = (
-                self.weights(value.data) if is_constant else self.postponed[value]()
-            )  # type: ignore[arg-type]
+            data = value.data
+            self.tensors[value] = self.postponed[value]() if data is None else self.weights(data)
         return self.tensors[value]
 
     def optional(self, node: Node, index: int) -> Tensor | None:
         value = node.inputs[index] if index < len(node.inputs) else None
-        return value and self[value]
+        return self[value] if value else None
 
     def new(self, shape: Sequence[Any], dtype: DType) -> Tensor:
         if (count := math.prod(shape)) > MAX_ELEMENTS:

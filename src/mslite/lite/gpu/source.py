@@ -74,7 +74,8 @@ def _form(
     name: str, texts: tuple[str, ...], threads: int, kinds: tuple[tuple[str, object], ...]
 ) -> _Form:
     words = set(re.findall(r"\w+", " ".join([*texts, *(x for _, x in kinds if type(x) is str)])))
-    macros, tensors, numbers, divisors = {}, {}, {}, []
+    tensors: dict[str, str] = {}
+    macros, numbers, divisors = {}, {}, []
     for key, kind in kinds:
         is_divisor = f"OVER_{key}" in words
         if kind is None or isinstance(kind, DType):

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from mslite._dtypes import DType
 from mslite.errors import Error
 from mslite.ir.builder import Builder
@@ -25,11 +27,23 @@ if TYPE_CHECKING:
 class Computed(Value):
     """A value whose elements are known. It is no constant, so gradients flow to it."""
 
-    array: Any = field(default=None, repr=False)
+    held: Any = field(default=None, repr=False)
+    """A NumPy array, or a device's."""
 
     @staticmethod
-    def of(array: Array) -> Computed:
-        return Computed(TensorType(DType.of(array.dtype), array.shape), array=array)
+    def of(array: Any) -> Computed:
+        return Computed(TensorType(DType.of(array.dtype), tuple(array.shape)), held=array)
+
+    @property
+    def array(self) -> Array:
+        return np.asarray(self.held)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"held": self.array}
+
+
+def is_known(value: Value) -> bool:
+    return isinstance(value, Computed) or value.data is not None
 
 
 def array_of(value: Value) -> Any:
@@ -50,7 +64,7 @@ class Context(Builder, ABC):
     def write(self, tensor: Tensor, value: Value) -> None: ...
 
     @abstractmethod
-    def call(self, graph: Graph, inputs: Sequence[Value]) -> Sequence[Value]:
+    def call(self, graph: Graph, inputs: Sequence[Value], device: str = "cpu") -> Sequence[Value]:
         """Run a graph as one step, of which a gradient keeps nothing but the inputs."""
 
     def follows(self, value: Value) -> bool:

@@ -18,7 +18,7 @@ from mslite.ir.operator import Operator
 from mslite.ir.transforms.fingerprint import Fingerprinted
 from mslite.ir.transforms.inlining import inline
 from mslite.ir.types import Array, TensorType
-from mslite.train.core.context import Computed, Context, array_of, current, entered
+from mslite.train.core.context import Computed, Context, array_of, current, entered, is_known
 from mslite.train.core.location import UsageError
 from mslite.train.core.program import Program
 
@@ -39,7 +39,7 @@ class Eager(Context):
         self.observer = observer
 
     def read(self, tensor: Tensor) -> Value:
-        if array_of(tensor._value) is None:
+        if not is_known(tensor._value):
             raise escaped()
         return tensor._value
 
@@ -61,12 +61,17 @@ class Eager(Context):
         self._append(node)
         return node.outputs
 
-    def call(self, graph: Graph, inputs: Sequence[Value]) -> Sequence[Value]:
+    def call(self, graph: Graph, inputs: Sequence[Value], device: str = "cpu") -> Sequence[Value]:
         if self.observer:
             return inline(self, graph, inputs)
         if graph not in _programs:
             _programs[graph] = Program(graph)
-        outputs = tuple(map(Computed.of, _programs[graph].run(list(map(array_of, inputs)))))
+        if device == "cpu":
+            arrays = _programs[graph].run(list(map(array_of, inputs)))
+        else:
+            held = [x.held if isinstance(x, Computed) else x.data for x in inputs]
+            arrays = _programs[graph].run_on(device, held)
+        outputs = tuple(map(Computed.of, arrays))
         self._append(Node(ops.Region(body=graph), tuple(inputs), outputs, self.source))
         return outputs
 

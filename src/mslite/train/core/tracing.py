@@ -11,7 +11,7 @@ from mslite.ir.dims import Atom
 from mslite.ir.graph import Graph, Node, Port, Value
 from mslite.ir.types import TensorType
 from mslite.train.core import sizes  # noqa: F401 (a traced shape may hold dynamic sizes)
-from mslite.train.core.context import Context, array_of, current, entered
+from mslite.train.core.context import Context, current, entered, is_known
 from mslite.train.core.eager import escaped
 from mslite.train.core.location import UsageError
 from mslite.train.core.tensor import Tensor, wrap
@@ -84,7 +84,7 @@ class Trace(Context):
         if tensor._owner is self:
             return tensor._value
         if id(tensor) not in self.free:
-            if array_of(tensor._value) is None and not self.is_within(tensor._owner):
+            if not is_known(tensor._value) and not self.is_within(tensor._owner):
                 raise escaped()
             value = self.input("", tensor._value.type.with_shape(tensor._value.shape))
             self.free[id(tensor)], self.held[id(tensor)] = (tensor, value), value
@@ -97,7 +97,7 @@ class Trace(Context):
             self.read(tensor)
             self.held[id(tensor)] = value
 
-    def call(self, graph: Graph, inputs: Sequence[Value]) -> Sequence[Value]:
+    def call(self, graph: Graph, inputs: Sequence[Value], device: str = "cpu") -> Sequence[Value]:
         return self.emit(ops.Region(body=graph), inputs)
 
     def guard(self, key: Hashable, read: Callable[[], object]) -> None:

@@ -30,7 +30,7 @@ class Model:
     """Trains `network` to lower `loss(network(*inputs), labels)`.
 
     Without a loss, the network takes the whole batch and returns the loss itself. Without
-    `jit`, it runs line by line, for a debugger.
+    `jit`, it runs line by line, for a debugger. On a `device`, the weights stay there.
     """
 
     def __init__(
@@ -41,7 +41,10 @@ class Model:
         metrics: Metrics | None = None,
         *,
         jit: bool = True,
+        device: str = "cpu",
     ) -> None:
+        if device != "cpu" and not jit:
+            raise UsageError(f"only jitted steps run on '{device}'", "leave out jit=False")
         if not isinstance(network, Cell):
             raise UsageError(f"a model needs an instance of nn.Cell, not {network!r}")
         if isinstance(loss, type | Optimizer) or not (loss is None or callable(loss)):
@@ -49,7 +52,7 @@ class Model:
         if not isinstance(optimizer, Optimizer | None):
             remedy = "pass one such as nn.Adam(network.trainable_params())"
             raise UsageError(f"{optimizer!r} is no optimizer", remedy)
-        self._objective = Objective(network, loss, named_metrics(metrics, loss), jit)
+        self._objective = Objective(network, loss, named_metrics(metrics, loss), jit, device)
         if optimizer and set(map(id, optimizer.parameters)).isdisjoint(
             id(x) for cell in self._objective.cells() for x in cell.parameters_dict().values()
         ):

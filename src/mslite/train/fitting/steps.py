@@ -36,16 +36,21 @@ class Objective:
     """The loss and the metrics of a batch, whose last array is the labels."""
 
     def __init__(
-        self, network: Cell, loss: Loss | None, metrics: dict[str, Metric], is_jitted: bool
+        self,
+        network: Cell,
+        loss: Loss | None,
+        metrics: dict[str, Metric],
+        is_jitted: bool,
+        device: str,
     ) -> None:
         self.network, self.loss, self.metrics = network, loss, metrics
         self.is_sum = getattr(loss, "reduction", None) == "sum"
-        self._is_jitted = is_jitted
+        self._is_jitted, self._device = is_jitted, device
         self._compiled = self.compiled(self.forward)
 
     def compiled(self, function: Callable[..., Any]) -> Callable[..., Any]:
         if self._is_jitted:
-            return jit(function)
+            return jit(function, self._device)
         return lambda *batch: function(*map(Tensor, batch))
 
     def forward(self, *batch: Tensor) -> tuple[Tensor, Any]:

@@ -44,6 +44,7 @@ class CudaDriver(Driver):
         self._index = runtime.getDevice() if index is None else index
         facts = runtime.getDeviceProperties(self._index)
         self._architecture = 10 * facts["major"] + facts["minor"]
+        self.overlaps = self._architecture >= 90
         self.hardware = hardware_of(
             facts["name"].decode(), self._architecture, facts["multiProcessorCount"]
         )
@@ -64,19 +65,19 @@ class CudaDriver(Driver):
 
     def upload(self, place: Place, array: Array) -> None:
         # From ordinary memory, this returns once the array has been read.
-        places = _address(place), array.ctypes.data
-        runtime.memcpyAsync(*places, array.nbytes, runtime.memcpyHostToDevice, _stream())
+        way = runtime.memcpyHostToDevice
+        runtime.memcpyAsync(_address(place), array.ctypes.data, array.nbytes, way, _stream())
 
     def download(self, place: Place, array: Array) -> None:
-        places = array.ctypes.data, _address(place)
-        runtime.memcpyAsync(*places, array.nbytes, runtime.memcpyDeviceToHost, _stream())
+        way = runtime.memcpyDeviceToHost
+        runtime.memcpyAsync(array.ctypes.data, _address(place), array.nbytes, way, _stream())
         self.finish()
 
     def launch(
         self, kernel: Any, groups: int, threads: int, places: Sequence[Place], numbers: bytes
     ) -> None:
         pointers = list(map(_address, places))
-        if self._architecture >= 90:
+        if self.overlaps:
             nvidia.launch_overlapped(
                 kernel.kernel.ptr, groups, threads, pointers, numbers, _stream()
             )
@@ -136,7 +137,8 @@ class CudaDriver(Driver):
 
     @cached_property
     def _blas(self) -> nvidia.Blas:
-        assert (library := nvidia.blas_library())
+        library = nvidia.blas_library()
+        assert library
         return nvidia.Blas(library)
 
 
@@ -180,7 +182,9 @@ class _HostSignal(Signal):
 
 
 def hardware_of(name: str, architecture: int, units: int) -> Hardware:
-    formats = frozenset(["float16"] * (architecture >= 75) + ["tf32"] * (architecture in _FAST_TF32))
+    formats = frozenset(
+        ["float16"] * (architecture >= 75) + ["tf32"] * (architecture in _FAST_TF32)
+    )
     has_blas = nvidia.blas_library() is not None
     return Hardware(name, units, 1024, 48 << 10, True, formats, has_blas)
 

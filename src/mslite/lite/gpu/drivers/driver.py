@@ -51,7 +51,7 @@ class Driver(ABC):
 
     @abstractmethod
     def active(self) -> AbstractContextManager[None]:
-        """Calls from `build` to `record` are made inside this, which turns failures into `mslite.Error`."""
+        """Work is done inside this, which turns failures into `mslite.Error`."""
 
     @abstractmethod
     def build(self, sources: Sequence[tuple[str, str, int]]) -> list[Any]:

@@ -77,7 +77,7 @@ KERNEL {
   below = across(below, false, first_room);
   float span = larger(across(above, false, second_room) + below, LEAST_SPAN), gain = 255.0f / span;
 #define RESULT(x, scale, bias) \
-  (fmin(rint(x * gain), 255.0f - rint(below * gain)) * (span / 255.0f))
+  (-larger(-rint(x * gain), rint(below * gain) - 255.0f) * (span / 255.0f))
 #endif
 
   if (row >= ROWS) return;

@@ -88,10 +88,18 @@ def by_tiles(recording: Recording, product: Product, tile: tiling.Tile, parts: i
     row_tiles, column_tiles = -(-product.rows // tile.rows), -(-product.columns // tile.columns)
     has_channels = product.is_grouped or product.is_stacked
     terms |= {
-        **{"ROWS": product.rows, "COLUMNS": product.columns, "DEPTH": product.depth},
-        **{"ROW_TILES": row_tiles, "COLUMN_TILES": column_tiles, "MATRICES": product.count},
-        **{"y": sums, "Result": C_TYPES[sums.dtype], "SPLIT": is_split},
-        **{"PART_DEPTH": part_depth, "PART_SIZE": y.size, "ROW_STEP": product.row_step},
+        "ROWS": product.rows,
+        "COLUMNS": product.columns,
+        "DEPTH": product.depth,
+        "ROW_TILES": row_tiles,
+        "COLUMN_TILES": column_tiles,
+        "MATRICES": product.count,
+        "y": sums,
+        "Result": C_TYPES[sums.dtype],
+        "SPLIT": is_split,
+        "PART_DEPTH": part_depth,
+        "PART_SIZE": y.size,
+        "ROW_STEP": product.row_step,
         "MATRIX_STEP": product.columns * (1 if product.is_grouped else product.rows),
         "MATRIX_CHANNELS": product.columns * has_channels,
         "PREFETCH_STEP": str(_prefetch_step(product.right)),
@@ -153,7 +161,8 @@ def _sums(recording: Recording, product: Product, parts: int) -> Tensor:
 
 def _finish(recording: Recording, product: Product, sums: Tensor, parts: int) -> Tensor:
     stack_step = product.rows * product.columns if product.is_stacked else product.y.size
-    terms = _ending(product) | {"parts": sums, "y": product.y, "PARTS": parts}
+    terms = _ending(product)
+    terms |= {"parts": sums, "y": product.y, "PARTS": parts}
     terms |= {"ROW_STEP": product.row_step, "STACK_STEP": stack_step}
     recording.each("sums", [file("rounding"), file("ending"), file("sums")], product.y.size, terms)
     return product.y

@@ -133,8 +133,8 @@ def choose(shape: Shape, hardware: Hardware, in_halves: bool) -> tuple[Tile, int
     if shape.rows <= _FEW_ROWS:
         return _for_few_rows(shape, hardware)
     choices = ((tile, n) for tile in tiles_for(hardware, in_halves) for n in splits(shape, tile))
-    costs = CORES[cores_of(hardware, in_halves)].costs
-    return min(choices, key=lambda x: sum(map(mul, costs, cost_terms(shape, *x, hardware.units))))
+    costs, units = CORES[cores_of(hardware, in_halves)].costs, hardware.units
+    return min(choices, key=lambda x: sum(map(mul, costs, cost_terms(shape, units, *x))))
 
 
 def _for_few_rows(shape: Shape, hardware: Hardware) -> tuple[Tile, int]:
@@ -146,7 +146,7 @@ def _for_few_rows(shape: Shape, hardware: Hardware) -> tuple[Tile, int]:
     return tile, max(n for n in splits(shape, tile) if n == 1 or n <= wanted)
 
 
-def cost_terms(shape: Shape, tile: Tile, parts: int, units: int) -> tuple[float, ...]:
+def cost_terms(shape: Shape, units: int, tile: Tile, parts: int) -> tuple[float, ...]:
     matrices, rows, columns, depth = shape
     groups = matrices * -(-rows // tile.rows) * -(-columns // tile.columns) * parts
     slabs, turns = -(-depth // (tile.slab * parts)), -(-groups // units)

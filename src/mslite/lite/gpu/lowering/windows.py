@@ -49,7 +49,10 @@ def window_terms(axes: Sequence[Axis], is_transposed: bool, unrolls: bool = Fals
         for key, number in numbers.items():
             is_fixed = (name == "Z" and len(axes) < 3) or (unrolls and key == "CELLS")
             terms[f"{key}_{name}"] = str(number) if is_fixed else number
-    return terms | {"UNROLL_TAPS": "UNROLL" if unrolls else "", "TAPS_AT_ONCE": "TAPS" if unrolls else "1"}
+    return terms | {
+        "UNROLL_TAPS": "UNROLL" if unrolls else "",
+        "TAPS_AT_ONCE": "TAPS" if unrolls else "1",
+    }
 
 
 def _named(axes: Sequence[Axis]) -> list[tuple[str, Axis]]:
