@@ -124,3 +124,10 @@ def test_the_way_of_older_gpus(cupy, name):
 def test_a_gpu_that_is_not_there(cupy):
     with pytest.raises(mslite.Error, match="there is no device 'cuda:99'"):
         Interpreter(converted("image"), device="cuda:99")
+
+
+def test_a_growing_state_leaves_no_old_buffers_behind(cupy):
+    interpreter = Interpreter(converted("cache"), device="cuda")
+    for _ in range(60):
+        interpreter.run({"x": normal(4096, 1, 8)})
+    assert interpreter._session._backend._driver._pool.total_bytes() < 5 * 60 * 4096 * 8 * 4

@@ -4,15 +4,17 @@ import gc
 from dataclasses import replace
 
 import numpy as np
+import onnx
 import pytest
 from gpu.devices import assert_close
-from gpu.networks import INPUTS, SOURCES, converted
+from gpu.networks import INPUTS, SOURCES, control, converted
 from support.models import normal, onnx_model
 
 import mslite
 from mslite.lite import Interpreter
 from mslite.lite.devices.parts import DevicePart
 from mslite.lite.gpu.drivers.driver import TooManyThreadsError
+from mslite.replay import check, record
 
 
 def backend_of(interpreter):
@@ -136,3 +138,43 @@ def test_it_keeps_within_a_small_device(device, name):
     backend._driver.build, inputs = build_small, INPUTS[name][1]
     assert_close(interpreter.run(inputs), Interpreter(converted(name)).run(inputs))
     assert max(sizes) == 32
+
+
+@pytest.mark.parametrize("to", ["int8", "int32", "int64", "uint64"])
+def test_casts_out_of_range_agree_with_the_cpu(device, to):
+    """ONNX leaves them open, but a self-check's seeded inputs can reach them."""
+    number = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(to))
+    model = mslite.convert(
+        onnx_model(f"(float[n] x) => ({to}[n] y) {{ y = Cast <to = {number}> (x) }}")
+    )
+    sizes = np.float32([300.7, 3e10, 2.0**63, 1.5e19, 2.5e19, 3e19, np.inf, np.nan])
+    inputs = {"x": np.concatenate([sizes, -sizes])}
+    assert_close(*(Interpreter(model, device=x).run(inputs) for x in (device, "cpu")))
+
+
+def test_the_memory_limit_covers_masks_and_scans_but_not_the_self_check(device):
+    text = """(float[n] x) => (float[1, 1] y) { size = Shape(x)  count = Squeeze(size)
+        all = Range(zero, count, one)  line = Cast <to = 1> (all)  column = Unsqueeze(line, last)
+        mask = Max(line, column)  seen = Mul(mask, x)  y = ReduceSum(seen) }"""
+    numbers = {"zero": np.int64(0), "one": np.int64(1), "last": np.int64([1])}
+    model = mslite.convert(onnx_model(text, **numbers))
+    interpreter = Interpreter(model, device=device, memory_limit=2000)
+    assert interpreter.run({"x": np.float32([1, 1])})["y"] == 3
+    with pytest.raises(mslite.Error, match=r"need 800[0-9]{3} bytes, and the limit is 2000"):
+        interpreter.run({"x": normal(100_000)})
+    looping = Interpreter(converted("control"), device=device, memory_limit=110_000)
+    looping.run(control(1000, 2, True))
+    with pytest.raises(mslite.Error, match="need 128000 bytes"):
+        looping.run(control(1000, 9, True))
+
+
+def test_a_replay_check_names_the_device(device, tmp_path):
+    np.savez(samples := tmp_path / "x.npz", x=normal(4, 256))
+    model, half = mslite.convert(dense()), f"{device},float16"
+    golden = record(model, samples)
+    assert check(model, golden, device=half).passed
+    result = check(model, golden, device=half, tolerance=1e-5, report=tmp_path / "report.html")
+    assert result.diagnosis[0].startswith(f"Cause: the device '{half}'")
+    page = (tmp_path / "report.html").read_text()
+    assert f"device: {half}" in page
+    assert "few_rows" in page

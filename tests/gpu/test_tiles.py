@@ -41,6 +41,9 @@ def test_tile(name, cores, tile, monkeypatch):
         machine.check("", op, a, Constant(b), *ending, **CLOSE)
         assert machine.plan.layers[0].kernel == tile.name
     monkeypatch.setattr(tiling, "choose", lambda *_: (tile, 1))
+    if cores != "float16":
+        masks = np.full((rows, 4), np.finfo("f").min, "f")
+        machine.check("", ops.MatMul(), masks, np.zeros((4, columns), "f"))
     image, filters = rounded(normal(2, 9, 8, 5)), rounded(weights(columns, 3, 3, 5, depth=45))
     machine.check("", ops.Conv(**window(2, pads=1)), image, filters, **CLOSE)
     if cores != "tf32":
@@ -73,3 +76,7 @@ def test_cuda_hands_large_products_to_cublas(flips_a, flips_b):
         assert machine.plan.layers[0].kernel == "cublas"
         first, *again = (np.array(machine.plan(operands)[0]) for _ in range(2))
         np.testing.assert_array_equal(again, [first])
+    for rows, depth, columns in (20_000, 140, 1), (2000, 1, 1500):
+        a, b = normal(rows, depth), weights(depth, columns, depth=depth)
+        machine.check("", op, a.T if flips_a else a, b.T if flips_b else b, **CLOSE)
+        assert machine.plan.layers[0].kernel == "cublas"

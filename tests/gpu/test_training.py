@@ -79,9 +79,20 @@ def test_weights_stay_on_the_device_between_steps(device, monkeypatch):
 def test_work_that_would_stay_on_the_cpu_is_no_secret(device):
     square = jit(lambda x: (x @ x).sum(), device)
     for outer in grad(square), jit(lambda x: square(x) + 1):
-        with pytest.warns(UserWarning, match="stays on the CPU"):
+        with pytest.warns(UserWarning, match="stays on 'cpu'"):
             outer(Tensor(normal(2, 2)))
     found = jit(grad(square), device)(Tensor(np.ones((2, 2), "f")))
     np.testing.assert_array_equal(found.numpy(), np.full((2, 2), 4))
     with pytest.raises(mslite.Error, match="only jitted steps run on"):
         train.Model(nn.Dense(2, 2), jit=False, device=device)
+    with pytest.raises(mslite.Error, match="there is no device 'bogus'"):
+        train.Model(nn.Dense(2, 2), device="bogus")
+
+
+def test_a_bad_label_is_explained(device):
+    net = nn.Dense(3, 4)
+    model = train.Model(
+        net, nn.CrossEntropyLoss(), nn.SGD(net.trainable_params(), 0.1), device=device
+    )
+    with pytest.raises(mslite.Error, match="expects labels from 0 to 3"):
+        model.fit((normal(4, 3), np.int64([0, 1, 2, 9])), progress=False)

@@ -11,13 +11,22 @@ from mslite._progress import tracked
 from mslite.errors import CheckError, Error
 from mslite.ir.file import attachments
 from mslite.ir.graph import Graph
+from mslite.lite.devices.opening import is_in_float16
 from mslite.replay.cases import Case
 from mslite.replay.changes import find_changes
 from mslite.replay.comparison import Difference, by_name, compare
 from mslite.replay.opening import open_model, runner_of
 from mslite.replay.recording import file_checksum
 from mslite.replay.sets import ReplaySet
-from mslite.replay.tags import HIGH_RISK, TAGS, ByTag, Tolerance, by_tag, default_tolerances
+from mslite.replay.tags import (
+    HIGH_RISK,
+    TAGS,
+    ByTag,
+    Tolerance,
+    by_tag,
+    default_tolerances,
+    encode_tolerances,
+)
 from mslite.samples.decisions import decision, scores_name
 from mslite.samples.runner import Runner
 from mslite.samples.sample import Arrays, class_name, find_label
@@ -160,6 +169,8 @@ def check_with(
     lossy = runner.attachment(attachments.TOLERANCES)
     if lossy and head.about.get("model", {}).get("checksum") == file_checksum(runner):
         lossy = b""  # A model is held to its own answers as tightly as a float one.
+    if not lossy and is_in_float16(runner.interpreter.device):
+        lossy = encode_tolerances(["fp16"])
     tolerances = {
         tag: Tolerance(errors.get(tag, default.error), changed.get(tag, default.changed))
         for tag, default in default_tolerances(lossy).items()

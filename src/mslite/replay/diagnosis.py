@@ -7,6 +7,7 @@ from mslite.converter.blame import reference_results, replay_passes, wrong_kerne
 from mslite.errors import Error, quoted
 from mslite.ir.file import attachments
 from mslite.ir.graph import Graph
+from mslite.lite.devices.opening import is_in_float16
 from mslite.replay.array_suspects import array_suspects
 from mslite.replay.image_suspects import image_suspects
 from mslite.replay.layers import (
@@ -16,6 +17,7 @@ from mslite.replay.layers import (
     named_graph,
     summarize,
 )
+from mslite.replay.opening import runner_of
 from mslite.replay.output_suspects import output_suspects
 from mslite.replay.search import Search
 from mslite.samples.sample import FIRST, Arrays
@@ -32,7 +34,7 @@ _LOSSY = (
 
 def diagnose(result: "Result", originals: Sequence[Graph]) -> list[str]:
     runner, recorded = result._runner, result._set
-    if found := _other_names(result) or output_suspects(result):
+    if found := _other_names(result) or _device_fault(result) or output_suspects(result):
         return found
     graph = converted_graph(runner)
     # A lossy model differs from its source in every layer, and no pass is to blame for that.
@@ -73,6 +75,24 @@ def _other_names(result: "Result") -> list[str]:
         f"Cause: the outputs' names. Record answers under {quoted(names)}, "
         "or as one array for the first output."
     ]
+
+
+def _device_fault(result: "Result") -> list[str]:
+    """Every other search runs on the CPU."""
+    from mslite.replay.checking import judge
+
+    interpreter, worst = result._runner.interpreter, result._failing()[0]
+    if interpreter.device == "cpu":
+        return []
+    on_cpu = runner_of(interpreter.model, interpreter.threads, "cpu", result._runner.graph)
+    case = result._set._case(worst)
+    difference = judge(
+        case, on_cpu.run(case.sample)[1], on_cpu, result._set._head.scales
+    ).difference
+    if difference.changed or difference.error > result._tolerances[case.tag].error:
+        return []
+    hint = " Leave out float16." if is_in_float16(interpreter.device) else ""
+    return [f"Cause: the device '{interpreter.device}'. The worst sample passes on the CPU.{hint}"]
 
 
 def _input_suspects(result: "Result") -> list[str]:

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias
 
-from mslite.ir.graph import Graph, Node
+from mslite.errors import Error
+from mslite.ir.graph import Graph, Node, Value
 
 Compiled: TypeAlias = Callable[[Sequence[Any]], Sequence[Any]]
 
@@ -73,3 +74,17 @@ class Backend(ABC):
     def close(self) -> None:
         """Release the device."""
         return
+
+
+def require_memory(size: int, limit: int | None) -> None:
+    if limit and size > limit:
+        raise Error(
+            f"these inputs need {size} bytes, and the limit is {limit}",
+            "raise memory_limit, or use smaller inputs",
+        )
+
+
+def sizes(value: Value) -> tuple[int, ...]:
+    """A back end gets static shapes."""
+    shape: Any = value.shape
+    return tuple(shape)

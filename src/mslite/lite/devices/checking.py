@@ -15,8 +15,8 @@ from mslite.ir.types import Array
 from mslite.lite.devices.placement import Placement
 from mslite.lite.devices.schedule import Resources, Schedule
 
-# Tolerances are at least 1e-4 of a result, and float16 products move a deep network's by 1e-2.
-_FLOAT16_FACTOR = 256
+# Float16 has 13 bits fewer. A tolerance that is wide already must still catch a wrong result.
+_FLOAT16_FACTOR, _MOST_FLOAT16_SHARE = 256, 0.25
 
 
 def check_graph(content: Array, index: int, graph: Graph, resources: Resources, name: str) -> None:
@@ -27,7 +27,10 @@ def check_graph(content: Array, index: int, graph: Graph, resources: Resources, 
     except (ValueError, LookupError, TypeError, OverflowError, MemoryError):
         raise Error("the model's self-check is damaged") from None
     watched = replace(graph, outputs=[port for port, _ in wanted])
-    results = Schedule(Placement(watched, resources.backend), resources)(inputs)
+    placement = Placement(watched, resources.backend)
+    if (layers := list(placement.layers())) and all(reason for _, reason in layers):
+        raise NoCheckError(f"the self-check of graph '{graph.name}' runs nothing on '{name}'")
+    results = Schedule(placement, resources)(inputs)
     is_float16 = "float16" in resources.backend.request.options
     for (port, digest), y in zip(wanted, results, strict=True):
         if flaw := _flaw(np.asarray(y), digest, is_float16):
@@ -75,7 +78,9 @@ def _flaw(y: Array, digest: Array, is_float16: bool) -> str | None:
         return "has another shape"
     if is_float16 and is_discrete(y):  # A near tie may fall the other way. Its layers still count.
         return None
-    tolerance *= _FLOAT16_FACTOR if is_float16 else 1
+    if is_float16:
+        most = _MOST_FLOAT16_SHARE * np.abs(sums).max() if len(sums) > 1 else np.inf
+        tolerance = max(tolerance, min(_FLOAT16_FACTOR * tolerance, most))
     with np.errstate(all="ignore"):
         apart = np.abs(digests.sums_of(digests.terms_of(y), len(sums)) - sums).max(initial=0)
     if apart <= tolerance:

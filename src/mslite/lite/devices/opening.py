@@ -2,6 +2,7 @@
 
 import re
 from importlib.metadata import EntryPoint, entry_points
+from inspect import isabstract
 
 from mslite.errors import Error, quoted
 from mslite.lite.devices.backend import Backend, Request
@@ -22,7 +23,14 @@ def open_backend(device: object, memory_limit: int | None = None, profile: bool 
     if unknown := sorted(options - kind.options):
         known = quoted(sorted(kind.options))
         raise Error(f"device '{name}' has no option {quoted(unknown)}; its options: {known}")
-    return kind(Request(int(index) if index else None, options, memory_limit, profile))
+    request = Request(int(index) if index else None, options, memory_limit, profile)
+    backend = kind(request)
+    backend.request = request
+    return backend
+
+
+def is_in_float16(device: str) -> bool:
+    return "float16" in device.split(",")[1:]
 
 
 def _backend_named(name: str) -> type[Backend]:
@@ -37,8 +45,8 @@ def _backend_named(name: str) -> type[Backend]:
         raise Error(f"there is no device '{name}'", f"name one of {known}, or install its plug-in")
     try:
         kind = point.load()
-    except (ImportError, AttributeError, OSError) as error:
-        raise Error(f"cannot load the back end of device '{name}': {error}") from None
-    if not (isinstance(kind, type) and issubclass(kind, Backend)):
-        raise Error(f"the plug-in for device '{name}', {point.value}, is no Backend")
+    except Exception as error:
+        raise Error(f"cannot load the back end of device '{name}': {error!r}") from error
+    if not (isinstance(kind, type) and issubclass(kind, Backend)) or isabstract(kind):
+        raise Error(f"the plug-in for device '{name}', {point.value}, is no complete Backend")
     return kind

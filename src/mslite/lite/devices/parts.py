@@ -1,7 +1,7 @@
 """Runs one part of a graph, on the CPU or on the device."""
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,19 +46,25 @@ class _Specialized(NamedTuple):
     graph: Graph
     read: list[int]
     compiled: Compiled
+    types: list[tuple[Any, Any]]
+    """The shape and the type of each result."""
 
 
 class DevicePart:
     def __init__(self, graph: Graph, folded: Collection[Node], backend: Backend) -> None:
-        self._specialize, self._backend = Specializer(graph, folded), backend
+        self._specialize, self._backend = (
+            Specializer(graph, folded, backend.request.memory_limit),
+            backend,
+        )
         self._by_shapes: dict[tuple[Any, ...], _Specialized] = {}
         self._last: Compiled | None = None
         self._whole = Layer(graph.nodes[-1].source, "Subgraph", backend.description, 0, 0)
 
     def __call__(self, inputs: Sequence[Any]) -> list[Any]:
-        graph, read, self._last = self.prepare(inputs)
+        found = self.prepare(inputs)
+        graph, self._last = found.graph, found.compiled
         start = time.perf_counter()
-        results = iter(self._last([inputs[index] for index in read]))
+        results = iter(self._checked(found, [inputs[index] for index in found.read]))
         if self._backend.request.profile:
             seconds = self._whole.seconds + time.perf_counter() - start
             self._whole = self._whole._replace(seconds=seconds)
@@ -79,9 +85,29 @@ class DevicePart:
     def _compile(self, shapes: tuple[Any, ...]) -> _Specialized:
         graph = self._specialize(shapes)
         if not graph.nodes:
-            return _Specialized(graph, [], lambda inputs: ())
+            return _Specialized(graph, [], lambda inputs: (), [])
         used = graph.count_uses()
         read = [index for index, port in enumerate(graph.inputs) if port.value in used]
         computed = [port for port in graph.outputs if port.value.data is None]
         given = Graph([graph.inputs[index] for index in read], graph.nodes, computed)
-        return _Specialized(graph, read, self._backend.compile(given))
+        types = [(port.value.shape, port.value.dtype.numpy) for port in computed]
+        return _Specialized(graph, read, self._call(self._backend.compile, given), types)
+
+    def _checked(self, found: _Specialized, inputs: Sequence[Any]) -> Sequence[Any]:
+        """The CPU would read past the end of a result that is not what it should be."""
+        results: Sequence[Any] = self._call(found.compiled, inputs)
+        types = [(getattr(y, "shape", None), getattr(y, "dtype", None)) for y in results]
+        if types != found.types:
+            given, due = (
+                ", ".join(f"{b}{a}" for a, b in x) or "nothing" for x in (types, found.types)
+            )
+            raise Error(f"the back end gave {given} for '{self._whole.name}', and not {due}")
+        return results
+
+    def _call(self, function: Callable[[Any], Any], argument: object) -> Any:
+        try:
+            return function(argument)
+        except (Error, MemoryError):
+            raise
+        except Exception as error:  # A vendor's library has errors of its own.
+            raise Error(f"the back end failed at '{self._whole.name}': {error!r}") from error

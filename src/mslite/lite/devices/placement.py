@@ -59,8 +59,8 @@ class Placement:
         return value is None or value.data is not None or value.producer in self.folded
 
     def _place(self, node: Node, backend: Backend) -> None:
-        is_pure = not node.subgraphs and not isinstance(node.op, ops.Random)
-        if isinstance(node.op, ops.Shape) or (is_pure and all(map(self._is_known, node.inputs))):
+        can_fold = not node.subgraphs and not isinstance(node.op, ops.Random) and not is_heavy(node)
+        if isinstance(node.op, ops.Shape) or (can_fold and all(map(self._is_known, node.inputs))):
             self.free.add(node)
             are_weights = all(x.data is not None for x in node.operands)
             if not (are_weights and node.outputs[0].dtype.is_float) or backend.declines(node):

@@ -13,7 +13,7 @@ import numpy as np
 from mslite.errors import Error
 from mslite.ir import operators as ops
 from mslite.ir.graph import Graph, Node, Value
-from mslite.lite.devices.backend import Backend
+from mslite.lite.devices.backend import Backend, require_memory
 from mslite.lite.devices.partition import partition
 from mslite.lite.devices.parts import CpuPart, DevicePart
 from mslite.lite.devices.placement import Place, Placement, is_heavy
@@ -125,6 +125,7 @@ def _loop(
         condition, *results = body([np.array(len(rows), np.int64), going, *state, *others])
         state = tuple(results[: op.carried])
         rows.append(list(map(np.asarray, results[op.carried :])))
+        require_memory(len(rows) * sum(y.nbytes for y in rows[-1]), backend.request.memory_limit)
     if not rows:
         scans = node.outputs[op.carried :]
         shapes = ([n if isinstance(n, int) else 0 for n in y.shape[1:]] for y in scans)

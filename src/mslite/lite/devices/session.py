@@ -1,9 +1,9 @@
 """One of a model's graphs, open on a device. It has the methods of the CPU's `Session`."""
 
 import warnings
+import weakref
 from collections.abc import Sequence
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from mslite.lite.devices.opening import open_backend
 from mslite.lite.devices.parts import CpuPart
 from mslite.lite.devices.schedule import Resources, schedule_on
 
-_passed: WeakKeyDictionary[Model, set[tuple[str, str]]] = WeakKeyDictionary()
+_passed: weakref.WeakKeyDictionary[Model, set[tuple[str, str]]] = weakref.WeakKeyDictionary()
 
 
 class DeviceSession:
@@ -36,23 +36,27 @@ class DeviceSession:
     ) -> None:
         native = Session(model, graph, 1, 0, False)  # It refuses an unknown graph.
         self.inputs, self.outputs, self.states = native.inputs, native.outputs, native.states
-        self._backend = open_backend(device, memory_limit or None, profile)
-        self.description = self._backend.description
-        self._resources = Resources(self._backend, threads)
         self._device, self._content = device, model._content
         self._graphs, _ = read_model(model._content)
         self._named = [x for x in self._graphs if graph in (None, x.name)]
-        self._schedule = schedule_on(device, self._named[0], self._resources)
         self._growing_axes = read_growing_axes(model._content, graph)[len(self.inputs) :]
         self._state: list[Any] = [None] * len(self.states)
         self._fitting_shapes: list[tuple[int, ...]] | None = None
-        if (first_use := (device, self._named[0].name)) not in _passed.setdefault(model, set()):
-            try:
-                self._check(self._named[0])
-            except NoCheckError as error:
-                cause = str(error).partition("\n")[0]
-                warnings.warn(f"the results of '{device}' go unchecked, as {cause}", stacklevel=3)
-            _passed[model].add(first_use)
+        if memory_limit and not self._has_passed(model):
+            # The limit is for the user's inputs, and those of the check may be larger.
+            DeviceSession(device, model, graph, threads, 0, False).close()
+        self._backend = open_backend(device, memory_limit or None, profile)
+        self._release = weakref.finalize(self, self._backend.close)
+        self._release.atexit = False
+        self.description = self._backend.description
+        self._resources = Resources(self._backend, threads)
+        try:
+            self._schedule = schedule_on(device, self._named[0], self._resources)
+            if not self._has_passed(model):
+                self._check_first_use(model)
+        except BaseException:
+            self.close()
+            raise
 
     def as_input(self, name: str, given: Any, dtype: np.dtype[Any]) -> Any:
         if isinstance(given, np.ndarray) or (adopted := self._backend.adopt(given)) is None:
@@ -97,6 +101,8 @@ class DeviceSession:
                 lacks.append(error)
         if len(lacks) == len(self._named):
             raise lacks[0]
+        for lack in lacks:
+            self._warn_unchecked(lack)
 
     def cancel(self) -> None:
         self._resources.is_cancelled = True
@@ -120,11 +126,25 @@ class DeviceSession:
         return [layer for part in self._schedule.parts() for layer in part.layers()]
 
     def close(self) -> None:
-        if hasattr(self, "_schedule"):
-            for part in self._cpu_parts():
-                part.close()
-            del self._schedule, self._state
-            self._backend.close()
+        for part in self._cpu_parts():
+            part.close()
+        vars(self).pop("_schedule", None)
+        self._state = []
+        self._release()
+
+    def _has_passed(self, model: Model) -> bool:
+        return (self._device, self._named[0].name) in _passed.get(model, ())
+
+    def _check_first_use(self, model: Model) -> None:
+        try:
+            self._check(self._named[0])
+        except NoCheckError as error:
+            self._warn_unchecked(error)
+        _passed.setdefault(model, set()).add((self._device, self._named[0].name))
+
+    def _warn_unchecked(self, lack: NoCheckError) -> None:
+        cause = str(lack).partition("\n")[0]
+        warnings.warn(f"the results of '{self._device}' go unchecked, as {cause}", stacklevel=5)
 
     def _cpu_parts(self) -> list[Session]:
         parts = self._schedule.parts() if hasattr(self, "_schedule") else ()

@@ -1,5 +1,6 @@
 """A part's graph for one set of input shapes: every size is a number, and none is computed."""
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
@@ -11,16 +12,19 @@ from mslite.ir.builder import Builder
 from mslite.ir.evaluate import apply_reference
 from mslite.ir.graph import Graph, Node, Value
 from mslite.ir.types import TensorType
+from mslite.lite.devices.backend import require_memory, sizes
 
 
 class Specializer:
-    def __init__(self, graph: Graph, folded: Collection[Node]) -> None:
-        self._graph, self._folded = graph, folded
+    def __init__(
+        self, graph: Graph, folded: Collection[Node], memory_limit: int | None = None
+    ) -> None:
+        self._graph, self._folded, self._memory_limit = graph, folded, memory_limit
         self._constants: dict[Value, Value] = {}
         """What no shape changes is folded once, so that a back end sees the same weights again."""
 
     def __call__(self, shapes: Sequence[tuple[int, ...]]) -> Graph:
-        build, new = Builder(), dict(self._constants)
+        build, new, held = Builder(), dict(self._constants), 0
         for port, shape in zip(self._graph.inputs, shapes, strict=True):
             new[port.value] = build.input(port.name, TensorType(port.value.dtype, shape))
         for node in self._graph.nodes:
@@ -31,9 +35,14 @@ class Specializer:
             if node not in self._folded:
                 new.update(zip(node.outputs, build.emit(node.op, inputs), strict=True))
                 continue
+            is_constant = all(x.data is not None or x in self._constants for x in node.operands)
+            if self._memory_limit and not is_constant:
+                (y,) = build.emit(node.op, inputs)
+                held += math.prod(sizes(y)) * y.dtype.numpy.itemsize
+                require_memory(held, self._memory_limit)
             results = dict(zip(node.outputs, _fold(build, node, inputs), strict=True))
             new |= results
-            if all(x.data is not None or x in self._constants for x in node.operands):
+            if is_constant:
                 self._constants |= results
         return build.finish([replace(port, value=new[port.value]) for port in self._graph.outputs])
 

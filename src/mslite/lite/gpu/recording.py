@@ -50,7 +50,7 @@ class Recording:
         self.postponed: dict[Value, Callable[[], Tensor]] = {}
         """Compressed weights, which are expanded only for a kernel that cannot read them."""
         self.fault = Tensor(Block(4), (), DType.INT32)
-        """A kernel that meets a bad index writes the number of its launch here, from 1."""
+        """The first kernel that meets a bad index writes the number of its launch here, from 1."""
         self.node = graph.nodes[0]
         self.readers: dict[Value, list[Node]] = defaultdict(list)
         """The nodes that have each value as their first input."""
@@ -102,9 +102,3 @@ class Recording:
         """Run the function `element` of `texts` for `count` indices."""
         groups, texts = -(-count // self.threads), [*texts, file("each")]
         self.launch(name, texts, groups, self.threads, terms | {"COUNT": count}, flops)
-
-
-def sizes(value: Value) -> tuple[int, ...]:
-    """A back end gets static shapes."""
-    shape: Any = value.shape
-    return tuple(shape)

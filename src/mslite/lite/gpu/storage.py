@@ -7,6 +7,7 @@ from typing import Any
 from mslite._dtypes import DType
 from mslite.errors import Error
 from mslite.ir.types import Array
+from mslite.lite.devices.backend import require_memory
 from mslite.lite.gpu.drivers.driver import Driver, Place
 from mslite.lite.gpu.recording import MAX_ELEMENTS
 from mslite.lite.gpu.source import Kernel
@@ -40,11 +41,7 @@ class Storage:
 
     def arena(self, size: int, beside: int = 0) -> Place:
         """It grows to fit the largest plan. `beside` also counts against the limit."""
-        if self._memory_limit and size + beside > self._memory_limit:
-            raise Error(
-                f"these inputs need {size + beside} bytes, and the limit is {self._memory_limit}",
-                "raise memory_limit, or use smaller inputs",
-            )
+        require_memory(size + beside, self._memory_limit)
         if size > self.arena_bytes or self._arena is None:
             self._arena, self.arena_bytes = None, 0
             self._arena, self.arena_bytes = self.driver.allocate(max(size, 1)), size

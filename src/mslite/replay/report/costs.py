@@ -55,9 +55,11 @@ def measure(interpreters: Sequence[Interpreter], inputs: Arrays) -> list[Cost]:
     ]
 
 
-def profile(model: Model, threads: int, graph: str | None, inputs: Arrays) -> list[Layer]:
+def profile(like: Interpreter, graph: str | None, inputs: Arrays) -> list[Layer]:
     """Each layer's seconds in one run, from its fastest round."""
-    with Interpreter(model, threads, graph=graph, profile=True) as interpreter:
+    with Interpreter(
+        like.model, like.threads, like.device, graph=graph, profile=True
+    ) as interpreter:
         # Short rounds, because one interruption spoils a round's total.
         count, totals = min(_runs_per_round(interpreter, inputs), 4), [interpreter.layers]
         for _ in range(_ROUNDS * count):

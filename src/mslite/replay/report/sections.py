@@ -126,11 +126,14 @@ def _cost_tiles(
     runner: Runner, original: Graph | None, inputs: Arrays, measured: Measured
 ) -> list[Tile]:
     model, threads = runner.interpreter.model, runner.interpreter.threads
+    device = runner.interpreter.device
     with ExitStack() as stack:
         # A new one has not grown to fit other samples.
-        interpreters = [stack.enter_context(Interpreter(model, threads, graph=runner.graph))]
+        interpreters = [
+            stack.enter_context(Interpreter(model, threads, device, graph=runner.graph))
+        ]
         with measured.attempt("The source graph's time"):
-            if original:
+            if original and device == "cpu":
                 plain = stack.enter_context(Interpreter(costs.as_imported(original), threads))
                 plain.run(inputs)
                 interpreters.append(plain)
@@ -170,8 +173,7 @@ def _error_chart(layers: Sequence[LayerError]) -> list[Chart]:
 
 
 def _time_chart(runner: Runner, inputs: Arrays) -> list[Chart]:
-    model, threads = runner.interpreter.model, runner.interpreter.threads
-    layers = [x for x in costs.profile(model, threads, runner.graph, inputs) if x.seconds]
+    layers = [x for x in costs.profile(runner.interpreter, runner.graph, inputs) if x.seconds]
     if not (total := sum(layer.seconds for layer in layers)):
         return []
     rows = [

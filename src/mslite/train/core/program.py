@@ -70,7 +70,7 @@ class Program:
 
     def run_on(self, device: str, arrays: Sequence[Any]) -> list[Any]:
         """Arrays stay on the device from one call to the next."""
-        resources, lock = _opened(device)
+        resources, lock = open_device(device)
         with lock:
             if self._schedule is None:
                 (graph,), _ = read_model(self.model._content)
@@ -88,7 +88,7 @@ class Program:
 
 
 @cache
-def _opened(device: str) -> tuple[Resources, threading.Lock]:
+def open_device(device: str) -> tuple[Resources, threading.Lock]:
     """One back end for all programs, so that each reads the others' results in place."""
     return Resources(open_backend(device), _threads or _share or 1), threading.Lock()
 

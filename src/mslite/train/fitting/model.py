@@ -12,6 +12,7 @@ import numpy as np
 from mslite._files import PathLike
 from mslite.errors import Error
 from mslite.train.core.location import UsageError
+from mslite.train.core.program import open_device
 from mslite.train.core.trees import flatten, unflatten
 from mslite.train.data import Dataset
 from mslite.train.fitting.batches import Batch, Batches, Data, is_batched
@@ -45,6 +46,8 @@ class Model:
     ) -> None:
         if device != "cpu" and not jit:
             raise UsageError(f"only jitted steps run on '{device}'", "leave out jit=False")
+        if device != "cpu":
+            open_device(device)
         if not isinstance(network, Cell):
             raise UsageError(f"a model needs an instance of nn.Cell, not {network!r}")
         if isinstance(loss, type | Optimizer) or not (loss is None or callable(loss)):

@@ -74,10 +74,10 @@ class _Compiled:
         leaves, structure = flatten((args, kwargs), is_input)
         tensors = list(map(as_tensor, leaves))
         is_inside = context.is_tracing or isinstance(context, Tape)
-        if is_inside and self._device != "cpu" == _outer_device.get():
+        if is_inside and self._device not in ("cpu", outer := _outer_device.get()):
             warn(
                 f"a function for '{self._device}' is called inside grad, vmap or jit, whose work "
-                "stays on the CPU; give the device to a jit around them all"
+                f"stays on '{outer}'; give the device to a jit around them all"
             )
         if not context.is_tracing:
             traced = self._find(structure, tensors)

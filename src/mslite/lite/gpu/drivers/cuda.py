@@ -61,7 +61,11 @@ class CudaDriver(Driver):
         return [_loaded(str(path), name, self._index) for path, (name, _, _) in pairs]
 
     def allocate(self, size: int) -> Any:
-        return self._pool.malloc(size)
+        held = self._pool.total_bytes()
+        buffer = self._pool.malloc(size)
+        if self._pool.total_bytes() > held:  # Under a growing state, no freed block fits again.
+            self._pool.free_all_blocks()
+        return buffer
 
     def upload(self, place: Place, array: Array) -> None:
         # From ordinary memory, this returns once the array has been read.
@@ -128,7 +132,8 @@ class CudaDriver(Driver):
         array = cupy.ndarray(like.shape, like.dtype, place[0] + place[1])
         if copy:
             with self.active():
-                return array.copy()
+                array = array.copy()
+                self.finish()
         return array
 
     def close(self) -> None:

@@ -4,6 +4,7 @@ import ctypes
 from collections.abc import Sequence
 from ctypes import byref, c_float, c_int, c_int64, c_size_t, c_uint, c_void_p
 from functools import cache
+from typing import Any
 
 import cupy
 from cuda.pathfinder import DynamicLibNotFoundError, load_nvidia_dynamic_lib
@@ -61,14 +62,14 @@ class Blas:
         workspace = c_void_p(self._workspace.ptr), c_size_t(_WORKSPACE_BYTES)
         self._call("cublasSetStream_v2", self._handle, c_void_p(stream))
         self._call("cublasSetWorkspace_v2", self._handle, *workspace)
-        first, second = (
-            (c_void_p(address), _FLOAT32, max(steps[1:]), c_int64(steps[0]))
-            for address, steps in ((right, gemm.right_steps), (left, gemm.left_steps))
+        (right_is_dense, *first), (left_is_dense, *second) = (
+            _matrix(right, gemm.right_steps, gemm.depth),
+            _matrix(left, gemm.left_steps, gemm.depth),
         )
         self._call(
             "cublasGemmStridedBatchedEx",
             self._handle,
-            *(int(gemm.right_steps[2] == 1), int(gemm.left_steps[2] != 1)),
+            *(int(right_is_dense), int(not left_is_dense)),
             *(gemm.columns, gemm.rows, gemm.depth),
             *(byref(c_float(1)), *first, *second, byref(c_float(0))),
             *(c_void_p(result), _FLOAT32, gemm.columns, c_int64(gemm.rows * gemm.columns)),
@@ -83,6 +84,14 @@ class Blas:
     def _call(self, name: str, *arguments: object) -> None:
         if status := getattr(self._library, name)(*arguments):
             raise Error(f"cuBLAS failed: {name} gave status {status}")
+
+
+def _matrix(address: int, steps: tuple[int, int, int], depth: int) -> tuple[Any, ...]:
+    """Whether its lines are dense, and its arguments. A single line is dense either way."""
+    between, line_step, depth_step = steps
+    is_dense = depth_step == 1
+    leading = max(line_step, depth) if is_dense else depth_step
+    return is_dense, c_void_p(address), _FLOAT32, leading, c_int64(between)
 
 
 @cache

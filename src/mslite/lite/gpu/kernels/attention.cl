@@ -31,7 +31,7 @@ KERNEL {
     query[i] = min(first + row + i * PASS, QUERY_COUNT - 1);
     most[i] = -INFINITY, total[i] = 0.0f, result[i] = ZEROS;
   }
-  AWAIT_INPUTS(); /*EARLY*/
+  AWAIT_INPUTS();
 
   for (int block = 0; block < KEY_COUNT; block += SLICE) {
     float scores[OWN * 4], masks[OWN * 4];
@@ -129,7 +129,7 @@ KERNEL {
     }
   }
 
-  ADMIT_NEXT(); /*LATE*/
+  ADMIT_NEXT();
   UNROLL
   for (int i = 0; i < OWN; i++) {
     bool is_cleared = (CLEARS_NAN && !(total[i] > 0.0f)) || KEY_COUNT == 0;

@@ -4,7 +4,7 @@ FUNCTION void element(const Args *p, int i) {
   i64 index = p->indices[line - outer * INDICES];
   if (index < 0) index += SIZE;
   if (index < 0 || index >= SIZE) {
-    *p->fault = FAULT;
+    if (!*p->fault) *p->fault = FAULT;
     return;
   }
 #if HAS_WORDS

@@ -5,7 +5,7 @@ FUNCTION void element(const Args *p, int i) {
     i64 row = p->indices[update];
     if (row < 0) row += ROWS;
     if (row < 0 || row >= ROWS) {
-      if (i == 0) *p->fault = FAULT;
+      if (i == 0 && !*p->fault) *p->fault = FAULT;
     } else if (((int)row & (SHARES - 1)) == share) {
       int at = (int)row * WIDTH + column;
       p->y[at] = COMBINE(p->y[at], p->updates[update * WIDTH + column]);

@@ -1,7 +1,7 @@
 /* A slab's product on NVIDIA's tensor cores: the one piece that OpenCL cannot compile.
  *
  * With HALVES, the operands are rounded to float16. Otherwise each is split into two TF32 numbers,
- * and three products give float32's precision. A warp holds WARP_ROWS by WARP_COLUMNS sums. */
+ * and three products come close to float32's precision. A warp holds WARP_ROWS by WARP_COLUMNS sums. */
 #define WORDS (HALVES ? SLAB / 2 : SLAB)
 #define PITCH (WORDS + 4)
 #define SUM_PITCH (TILE_COLUMNS + 8)
@@ -62,13 +62,13 @@ FUNCTION void add_product(float *c, const u32 *a, const u32 *b) {
 #endif
 }
 
-/* Rounds `words` to TF32's 11 bits. What is left of them goes to `rests`. */
+/* Cuts `words` to TF32's 11 bits, since rounding could overflow. The rest goes to `rests`. */
 template <int count>
 FUNCTION void split(u32 (&words)[count], u32 (&rests)[count]) {
   UNROLL
   for (int i = 0; i < count; i++) {
     float x = __uint_as_float(words[i]);
-    words[i] = (words[i] + 0x1000u) & 0xffffe000u;
+    words[i] = words[i] & 0xffffe000u;
     rests[i] = __float_as_uint(x - __uint_as_float(words[i]));
   }
 }

@@ -1,5 +1,5 @@
 /* A tiled product. A SLAB of both operands waits in registers while the one before it is multiplied
- * in local memory. scalar_cores.cl or tensor_cores.cl does that. */
+ * in local memory. scalar_cores.cl or tensor_cores.cu does that. */
 #define QUADS (SLAB / 4)
 #define PASS (THREADS / QUADS) /* the lines that all threads fetch at once */
 #define STAGED ((TILE_ROWS + TILE_COLUMNS) * PITCH)
@@ -30,7 +30,7 @@ KERNEL {
 #define FETCH()                                                                                   \
   UNROLL for (int i = 0; i < TILE_ROWS / PASS; i++) next_rows[i] = left_fetch(p, left[i], k);     \
   UNROLL for (int i = 0; i < TILE_COLUMNS / PASS; i++) next_columns[i] = right_fetch(p, right[i], k)
-  FETCH(); /*EARLY*/
+  FETCH();
   Channel channel = own_channel(p, share);
 
   for (int slab = share.start; slab < share.stop; slab += SLAB) {
@@ -55,7 +55,7 @@ KERNEL {
     BARRIER();
   }
 
-  ADMIT_NEXT(); /*LATE*/
+  ADMIT_NEXT();
   LOCAL Sum *summed = (LOCAL Sum *)room;
   UNROLL
   for (int i = 0; i < SUMS; i++) {

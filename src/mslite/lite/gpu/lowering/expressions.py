@@ -59,6 +59,17 @@ POWER = """FUNCTION u64 power(u64 base, u64 exponent) {
 }"""
 
 
+def truncated(dtype: DType, to: DType) -> str:
+    """From a float to an integer. Out of range, C leaves it open, so this does as the CPU does."""
+    f = "" if dtype == DType.FLOAT64 else "f"
+    lowest = "(u64)1 << 63"
+    signed = f"(a) != (a) ? 0 : (a) < -0x1p63{f} ? {lowest} : (u64)(i64)(a)"
+    above = f"({lowest}) - 1"
+    if to == DType.UINT64:
+        above = f"(a) < 0x3p63{f} ? (u64)(i64)((a) - 0x1p64{f}) : {above}"
+    return f"((a) >= 0x1p63{f} ? ({above}) : {signed})"
+
+
 def computed_as(dtype: DType) -> str:
     return "f32" if dtype == DType.FLOAT16 else C_TYPES[dtype]
 

@@ -9,6 +9,7 @@ from mslite._dtypes import DType
 from mslite.ir import operators as ops
 from mslite.ir.graph import Node, Value
 from mslite.ir.types import Array
+from mslite.lite.devices.backend import sizes
 from mslite.lite.gpu.lowering.compressed import as_halves, compressed, halves
 from mslite.lite.gpu.lowering.endings import NO_ENDING, ending_of, float_ending
 from mslite.lite.gpu.lowering.movement import strided
@@ -17,7 +18,7 @@ from mslite.lite.gpu.lowering.reduction import round_rows
 from mslite.lite.gpu.lowering.rules import FLOAT32, lowers
 from mslite.lite.gpu.lowering.strides import broadcast
 from mslite.lite.gpu.lowering.windows import axes_of, window_terms
-from mslite.lite.gpu.recording import Recording, sizes
+from mslite.lite.gpu.recording import Recording
 from mslite.lite.gpu.source import Terms, file
 from mslite.lite.gpu.tensors import Tensor
 

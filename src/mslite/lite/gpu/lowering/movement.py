@@ -8,11 +8,12 @@ from mslite._dtypes import DType
 from mslite.ir import operators as ops
 from mslite.ir.graph import Node, Value
 from mslite.ir.operators.movement import slice_range
+from mslite.lite.devices.backend import sizes
 from mslite.lite.gpu.lowering.compressed import compressed
 from mslite.lite.gpu.lowering.expressions import function_of
 from mslite.lite.gpu.lowering.rules import ARITHMETIC, lowers
 from mslite.lite.gpu.lowering.strides import broadcast, dense, walk
-from mslite.lite.gpu.recording import Recording, sizes
+from mslite.lite.gpu.recording import Recording
 from mslite.lite.gpu.source import Terms, file
 from mslite.lite.gpu.tensors import Tensor
 

@@ -8,7 +8,7 @@ from mslite._dtypes import DType
 from mslite.ir import operators as ops
 from mslite.ir.graph import Node
 from mslite.lite.gpu.drivers.driver import Hardware
-from mslite.lite.gpu.lowering.expressions import POWER, computed_as, function_of
+from mslite.lite.gpu.lowering.expressions import POWER, computed_as, function_of, truncated
 from mslite.lite.gpu.lowering.rules import ARITHMETIC, FLOAT32, lowers
 from mslite.lite.gpu.lowering.strides import broadcast, walk
 from mslite.lite.gpu.recording import Recording
@@ -62,7 +62,12 @@ def _elementwise(recording: Recording, node: Node, op: ops.Elementwise) -> Tenso
     macros: Terms = {}
     for function, dtype, operands in op.steps:
         n, registers = len(dtypes), ", ".join(f"r{index}" for index in operands)
-        if isinstance(function, ops.Cast):
+        if isinstance(function, ops.Cast) and dtype.is_integer and dtypes[operands[0]].is_float:
+            macros[f"STEP{n}(a)"], text = (
+                truncated(dtypes[operands[0]], dtype),
+                f"STEP{n}({registers})",
+            )
+        elif isinstance(function, ops.Cast):
             text = f"({registers} != 0)" if dtype == DType.BOOL else registers
         else:
             names = ", ".join("abc"[: len(operands)])
