@@ -1,6 +1,7 @@
 """Tests run on OpenCL, which is PoCL in CI, and on CUDA where there is a GPU."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +11,9 @@ from gpu.devices import FAST_COMPILATION, require_device
 from gpu.machine import GpuMachine
 
 os.environ.update(FAST_COMPILATION)
-GPUS = ["opencl:0", "cuda"]
+# Without NVIDIA's driver, test_cuda.py says that it skips, and hundreds of others need not.
+MAY_HAVE_CUDA = bool(shutil.which("nvidia-smi") or os.environ.get("MSLITE_REQUIRE_CUDA"))
+GPUS = ["opencl:0", *["cuda"] * MAY_HAVE_CUDA]
 
 
 @pytest.fixture(scope="session", params=GPUS)

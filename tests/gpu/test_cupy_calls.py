@@ -23,7 +23,7 @@ HOLDERS = {
     "kernel.kernel": "cuda.Function",
     "array.data": "cuda.MemoryPointer",
     "cupy.RawModule(path=path)": "RawModule",
-    "cupy.cuda.get_current_stream()": "cuda.Stream",
+    "cupy.cuda.get_current_stream()": "cuda.Stream.null",
     "cupy": "",
     "runtime": "cuda.runtime",
     "nvrtc": "cuda.nvrtc",
@@ -75,3 +75,22 @@ def test_structures_and_constants_are_those_of_cuda():
     assert (ctypes.sizeof(nvidia.LaunchConfig), nvidia.LaunchConfig.stream.offset) == (56, 32)
     assert (ctypes.sizeof(nvidia.LaunchAttribute), nvidia.LaunchAttribute.value.offset) == (72, 8)
     assert nvidia._FLOAT32 == cupy.cuda.runtime.CUDA_R_32F
+
+
+@pytest.mark.parametrize(
+    ("failure", "message"),
+    [
+        (lambda cuda: cuda.runtime.CUDARuntimeError(2), "has too little free memory"),
+        (lambda cuda: cuda.memory.OutOfMemoryError(10, 20), "has too little free memory"),
+        (lambda cuda: cuda.runtime.CUDARuntimeError(700), "CUDA failed on GPU: .*IllegalAddress"),
+    ],
+)
+def test_failures_become_errors_and_the_callers_gpu_is_restored(monkeypatch, failure, message):
+    cupy, chosen = require_module("cupy"), []
+    from mslite.lite.gpu.drivers import cuda
+
+    monkeypatch.setattr(cuda.runtime, "getDevice", lambda: 0)
+    monkeypatch.setattr(cuda.runtime, "setDevice", chosen.append)
+    with pytest.raises(mslite.Error, match=message), cuda._Active(1, "GPU"):
+        raise failure(cupy.cuda)
+    assert chosen == [1, 0]

@@ -27,6 +27,7 @@ except ImportError as error:
 _DLPACK_CUDA, _DLPACK_MANAGED = 2, 13
 # Elsewhere, TF32 is too slow for three of its products to beat one in float32.
 _FAST_TF32 = 80, 87, 90, 100, 103
+_OUT_OF_MEMORY = 2  # To both the runtime and the driver.
 _ALIGNMENT = 16  # Of a load of four floats.
 
 
@@ -165,7 +166,7 @@ class _Active:
         if error is None:
             return
         is_cuda = isinstance(error, runtime.CUDARuntimeError | cupy.cuda.driver.CUDADriverError)
-        is_full = is_cuda and error.status == runtime.errorMemoryAllocation  # type: ignore[attr-defined]
+        is_full = is_cuda and error.status == _OUT_OF_MEMORY  # type: ignore[attr-defined]
         if is_full or isinstance(error, cupy.cuda.memory.OutOfMemoryError):
             raise out_of_memory(self._name, error) from None
         if is_cuda:
