@@ -10,6 +10,7 @@ import click
 
 import mslite
 from mslite.cli.bench import bench
+from mslite.cli.build import build
 from mslite.cli.convert import convert
 from mslite.cli.demo import demo
 from mslite.cli.eval import evaluate
@@ -22,7 +23,7 @@ _INTERRUPTED = 130
 
 
 @click.group(
-    commands=[convert, run, inspect, bench, evaluate, replay, demo],
+    commands=[convert, run, inspect, bench, evaluate, replay, build, demo],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(mslite.__version__, prog_name="mslite")

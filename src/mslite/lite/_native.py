@@ -92,6 +92,7 @@ _SIGNATURES = {
     "msl_attachment": (c_void_p, _HANDLE, c_char_p, POINTER(c_size_t)),
     "msl_self_check": (c_int, _HANDLE, POINTER(Options), _MESSAGE),
     "msl_watch": (None, _HANDLE, Watcher, c_void_p),
+    "msl_kernel_at": (c_char_p, _HANDLE, c_size_t),
     "msl_model_close": (None, _HANDLE),
     "msl_model_isa": (c_char_p, _HANDLE),
     "msl_interpreter_open": (c_int, _HANDLE, POINTER(Options), POINTER(_HANDLE), _MESSAGE),

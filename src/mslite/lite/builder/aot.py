@@ -72,6 +72,8 @@ def _lower(function: Function) -> Any:
     entry = ir.Function(ir.Module(), c_type(context, signature), function.symbol)
     entry.attributes.add("alwaysinline" if function.inlined else "noinline")
     entry.attributes.add("nounwind")
+    if "apple" not in TRIPLE:  # So that the linker can drop it. Apple's does that anyway.
+        entry.section = f".text.{function.symbol}"
     build = ir.IRBuilder(entry.append_basic_block())
     inner = context.declare_function(entry.module, compiled.fndesc)
     # Numba's error status is dropped: kernels report faults through the node.

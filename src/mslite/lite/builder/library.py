@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,11 +42,21 @@ class Toolchain:
             raise Error(f"{shlex.join(self.compiler)} failed:\n{result.stderr[-4000:]}")
 
 
-def compile_runtime(toolchain: Toolchain, folder: Path, flags: Sequence[str] = ()) -> list[Path]:
-    """The runtime's object files. The core's, and the generated C, are written to `folder`."""
+def compile_runtime(
+    toolchain: Toolchain,
+    folder: Path,
+    flags: Sequence[str] = (),
+    kept: Collection[str] | None = None,
+) -> list[Path]:
+    """The runtime's object files. The core's, and the generated C, are written to `folder`.
+
+    With `kept`, the tables list only the kernels of those names, and a linker drops the others.
+    """
     kernels = compile_kernels(toolchain.triple)
     (folder / "generated.h").write_text(tables.header())
-    (folder / "generated.c").write_text(tables.source(kernels, instruction_sets(toolchain.triple)))
+    (folder / "generated.c").write_text(
+        tables.source(kernels, instruction_sets(toolchain.triple), kept)
+    )
 
     def compile_c(source: Path) -> Path:
         target = folder / f"{source.stem}.o"

@@ -1,7 +1,7 @@
 """Writes the C that follows from the Python declarations: structs, operator and kernel tables."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +51,9 @@ def header() -> str:
     return "\n".join(lines) + "\n"
 
 
-def source(objects: Sequence[KernelObject], sets: Sequence[Isa]) -> str:
+def source(
+    objects: Sequence[KernelObject], sets: Sequence[Isa], kept: Collection[str] | None
+) -> str:
     """generated.c"""
     faults = ", ".join(f'"{abi.FAULT_TEXTS[fault]}"' for fault in abi.Fault)
     dtypes = ", ".join(f'{{"{dtype}", {dtype.numpy.itemsize}}}' for dtype in DType)
@@ -60,10 +62,12 @@ def source(objects: Sequence[KernelObject], sets: Sequence[Isa]) -> str:
         '#include "tables.h"',
         f"const char *const msl_fault_texts[] = {{{faults}}};",
         f'const msl_dtype_info msl_dtypes[] = {{{{"?", 0}}, {dtypes}}};',
+        f"const int msl_is_cropped = {int(kept is not None)};",
         *_operators(),
     ]
     for isa in sets:
         kernels = [k for item in objects if item.serves(isa) for k in item.kernels]
+        kernels = [kernel for kernel in kernels if kept is None or kernel["name"] in kept]
         lines += _kernels(isa, sorted(kernels, key=lambda kernel: -kernel["priority"]))
     rows = (f'{{"{isa.name}", has_{isa.name}, kernels_{isa.name}}}' for isa in reversed(sets))
     lines.append(f"const msl_isa msl_isas[] = {{{', '.join(rows)}, {{0}}}};")

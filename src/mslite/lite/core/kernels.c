@@ -3,6 +3,7 @@
 #include "message.h"
 #include "model.h"
 #include "platform.h"
+#include "watch.h"
 
 bool msl_connect(msl_heap *heap, msl_node *node, const msl_step *step, void *values,
                  size_t stride) {
@@ -32,7 +33,20 @@ msl_status msl_choose_kernel(const msl_isa *isa, msl_step *step, msl_node *node,
   for (int32_t i = 0; i < step->input_count; i++) {
     if (node->inputs[i].value) msl_append(error, i ? ", %t" : " %t", node->inputs[i].value);
   }
+  if (msl_is_cropped) {
+    msl_append(error, "\nTo fix: this library is cropped, so build it with --for this model too");
+  }
   return MSL_UNSUPPORTED;
+}
+
+const char *msl_kernel_at(const msl_model *model, size_t index) {
+  for (const msl_graph *graph = model->graphs; graph < model->graphs + model->graph_count; graph++) {
+    if (index < (size_t)graph->step_count) {
+      return graph->steps[index].kernel ? graph->steps[index].kernel->name : "subgraph";
+    }
+    index -= (size_t)graph->step_count;
+  }
+  return NULL;
 }
 
 /* The first sweep chooses and measures. The second, with model->packed allocated, packs. */

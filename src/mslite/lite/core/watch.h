@@ -1,4 +1,4 @@
-/* What self-checks need of the core. It is exported for the converter alone, and may change. */
+/* What self-checks and cropping need of the core. It is for mslite alone, and may change. */
 #pragma once
 #include "mslite.h"
 
@@ -16,3 +16,5 @@ MSL_API void msl_watch(msl_interpreter *interpreter, msl_watcher watcher, void *
 /* msl_model_from_memory, with the kernels that every processor of this family runs. */
 MSL_API msl_status msl_baseline_model(const void *bytes, size_t size, msl_model **model,
                                       msl_error *error);
+/* The kernel of each step of each graph, subgraphs included. NULL past the last. */
+MSL_API const char *msl_kernel_at(const msl_model *model, size_t index);

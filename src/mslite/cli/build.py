@@ -1,0 +1,41 @@
+"""mslite build"""
+
+import importlib.util
+import os
+from pathlib import Path
+
+import click
+
+from mslite.cli import options
+from mslite.cli.output import note, print_json, print_table, size_text
+from mslite.errors import Error
+
+
+@click.command()
+@click.option("--target", required=True, help="x86_64-linux or aarch64-linux.")
+@click.option(
+    "--for", "models", metavar="MODEL", multiple=True, help="Keep only its kernels. Repeatable."
+)
+@click.option("--cc", "compiler", metavar="COMMAND", help="Your own C compiler for the target.")
+@click.option("-o", "--output", metavar="FOLDER", required=True, help="Where to write it.")
+@options.as_json
+def build(
+    target: str, models: tuple[str, ...], compiler: str | None, output: str, as_json: bool
+) -> None:
+    """Build the runtime for another machine: the libraries, the header and mslite-run."""
+    if not importlib.util.find_spec("numba"):
+        raise Error("compiling the kernels needs numba", 'in a clone, run: pip install ".[cross]"')
+    from mslite.lite.builder.cropping import kernels_for
+    from mslite.lite.builder.package import build_package
+    from mslite.lite.builder.targets import toolchain_for
+
+    toolchain = toolchain_for(target, compiler)
+    if os.path.exists(output) and not os.path.isdir(output):
+        raise Error(f"cannot write into '{output}': it is not a folder")
+    kept = kernels_for(map(options.open_model, models)) if models else None
+    note(f"Building for {target}. The first time takes a few minutes.")
+    sizes = {str(x): x.stat().st_size for x in build_package(toolchain, Path(output), kept)}
+    if as_json:
+        print_json({"target": target, "files": sizes, "kernels": kept and sorted(kept)})
+    else:
+        print_table(["File", "Size>"], ((name, size_text(size)) for name, size in sizes.items()))

@@ -1,0 +1,17 @@
+"""Finds the kernels that some models need."""
+
+import itertools
+from collections.abc import Iterable
+
+from mslite.lite import _native
+from mslite.lite._model import Model
+
+
+def kernels_for(models: Iterable[Model]) -> frozenset[str]:
+    """What a kernel accepts can depend on the width of vectors, so the narrowest set counts too."""
+    library, names = _native.library(), set()
+    for given in models:
+        for model in given, Model._adopt(given._content, is_baseline=True):
+            found = (library.msl_kernel_at(model._handle, index) for index in itertools.count())
+            names |= set(map(_native.text, itertools.takewhile(bool, found)))
+    return frozenset(names)

@@ -1,0 +1,110 @@
+"""`mslite build`: its libraries on other processors, cropped, and inside an app's own build."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from gpu.test_zoo import ZOO
+from support.tools import require_tool
+
+import mslite
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+ARM = {"machine": "aarch64", "core": "cortex-a76"}
+
+
+@pytest.mark.parametrize(
+    ("machine", "core", "isa"),
+    [
+        ("aarch64", "cortex-a53", "neon"),
+        ("aarch64", "cortex-a76", "dotprod"),
+        ("x86_64", "Nehalem", "portable"),
+    ],
+)
+@pytest.mark.parametrize("name", ["float", "int8", "text"])
+def test_the_hosts_replay_sets_pass(built, models, runner, machine, core, isa, name):
+    arguments = models / f"{name}.msl", "--check", models / f"{name}.replay"
+    done = runner(built(f"{machine}-linux"), *arguments, machine=machine, core=core)
+    assert done.returncode == 0, done.stderr
+    assert f"passed with the {isa} kernels" in done.stdout
+    assert done.stdout.endswith("The replay check passed.\n")
+
+
+def test_a_cropped_library_runs_its_models_and_names_what_it_lacks(built, models, runner):
+    cropped = built("aarch64-linux", "--for", models / "float.msl", "--for", models / "int8.msl")
+    for name in "float", "int8":
+        assert runner(cropped, models / f"{name}.msl", "--check", **ARM).returncode == 0
+    refused = runner(cropped, models / "text.msl", "--check", **ARM)
+    assert refused.returncode == 2
+    assert "Gather 'words': no kernel takes" in refused.stderr
+    assert "build it with --for this model too" in refused.stderr
+
+
+def test_sizes(built):
+    assert (built("aarch64-linux") / "lib/libmslite.so").stat().st_size <= 1_000_000
+    if not (source := ZOO / "mobilenetv2.onnx").exists():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"there is no model zoo in {ZOO}")
+    assert (built("aarch64-linux", "--for", source) / "lib/libmslite.so").stat().st_size <= 150_000
+
+
+def test_the_users_own_compiler(built, models, runner):
+    folder = built("aarch64-linux", "--cc", require_tool("aarch64-linux-gnu-gcc"))
+    assert runner(folder, models / "int8.msl", "--check", **ARM).returncode == 0
+
+
+@pytest.fixture(scope="module")
+def stripes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stripes")
+    subprocess.run([sys.executable, EXAMPLES / "stripes.py", folder], check=True)
+    mslite.convert(folder / "stripes.onnx", labels=folder / "labels.txt").save(folder / "net.msl")
+    return folder / "net.msl"
+
+
+@pytest.mark.parametrize("library", ["mslite::mslite", "mslite::shared"])
+def test_cmake_finds_it(native, stripes, tmp_path, library):
+    (tmp_path / "CMakeLists.txt").write_text(f"""cmake_minimum_required(VERSION 3.16)
+        project(app C)
+        find_package(mslite REQUIRED)
+        add_executable(app "{EXAMPLES}/classify.c")
+        target_link_libraries(app {library})""")
+    cmake = require_tool("cmake")
+    subprocess.run([cmake, ".", f"-DCMAKE_PREFIX_PATH={native}"], cwd=tmp_path, check=True)
+    subprocess.run([cmake, "--build", "."], cwd=tmp_path, check=True)
+    assert "vertical" in subprocess.check_output([tmp_path / "app", stripes], text=True)
+
+
+def test_pkg_config_finds_it(native, stripes, tmp_path):
+    require_tool("pkg-config"), require_tool("cc")
+    (place := tmp_path / "mslite").symlink_to(native)  # A shell would split a path with spaces.
+    command = 'cc "$1" $(pkg-config --cflags --libs mslite) -o app && ./app "$2"'
+    paths = {"PKG_CONFIG_PATH": f"{place}/lib/pkgconfig", "LD_LIBRARY_PATH": f"{place}/lib"}
+    arguments = "sh", "-c", command, "sh", EXAMPLES / "classify.c", stripes
+    assert b"vertical" in subprocess.check_output(arguments, cwd=tmp_path, env=os.environ | paths)
+
+
+def test_json_lists_the_files(cli, models, tmp_path):
+    arguments = "--target", "x86_64-linux", "--for", str(models / "float.msl"), "-o", str(tmp_path)
+    facts = json.loads(cli("build", *arguments, "--json").out)
+    assert facts["files"] == {str(x): x.stat().st_size for x in tmp_path.rglob("*") if x.is_file()}
+    assert "conv_depthwise" in facts["kernels"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--target pdp11 -o out", "there is no target 'pdp11'"),
+        ("--target x86_64-linux -o out --cc no-such-cc", "the compiler 'no-such-cc' is not found"),
+        ("--target x86_64-linux -o out --cc aarch64-linux-gnu-gcc", "not compile for x86_64"),
+        ("--target x86_64-linux -o out --for none.msl", "cannot read 'none.msl'"),
+        ("--target x86_64-linux -o taken", "it is not a folder"),
+    ],
+)
+def test_mistakes_write_nothing(cli, tmp_path, monkeypatch, arguments, message):
+    require_tool("aarch64-linux-gnu-gcc")
+    monkeypatch.chdir(tmp_path)
+    Path("taken").touch()
+    cli("build", *arguments.split()).assert_error(message)
+    assert os.listdir() == ["taken"]
