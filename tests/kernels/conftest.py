@@ -10,7 +10,7 @@ import pytest
 from kernels import emulation
 from kernels.machine import Machine
 from support.models import native_model
-from support.tools import require_tool
+from support.tools import require_module, require_tool
 
 from mslite.errors import Error
 from mslite.ir.builder import Builder
@@ -22,10 +22,16 @@ from mslite.lite.builder.library import (
     Toolchain,
     compile_runtime,
 )
+from mslite.lite.builder.targets import toolchain_for
 from mslite.lite.kernels.language.isa import ISAS, instruction_sets
 
 # The oldest core that has each set: a newer instruction would trap.
 ARM_CORES = {"neon": "cortex-a53", "dotprod": "cortex-a76", "i8mm": "max"}
+# The emulator, its core and the folder of the C library, for targets with one set.
+BOARDS = {
+    "armv7": ("qemu-arm", "cortex-a7", "/usr/arm-linux-gnueabihf"),
+    "riscv64": ("qemu-riscv64", "rv64", "/usr/riscv64-linux-gnu"),
+}
 
 
 def _runs_here(isa):
@@ -36,7 +42,7 @@ def _runs_here(isa):
 
 NATIVE_SETS = [isa.name for isa in instruction_sets(Toolchain.host().triple) if _runs_here(isa)]
 EMULATED_SETS = [isa.name for isa in emulation.SETS if "avx2" in NATIVE_SETS]
-EVERY_SET = list(dict.fromkeys([*NATIVE_SETS, *EMULATED_SETS, *ARM_CORES]))
+EVERY_SET = list(dict.fromkeys([*NATIVE_SETS, *EMULATED_SETS, *ARM_CORES, *BOARDS]))
 EXTENSIONS = {isa.name for sets in ISAS.values() for isa in sets if isa.extends}
 
 
@@ -59,11 +65,17 @@ def _machine(name, build_driver):
     elif name in EMULATED_SETS:
         with emulation.emulating():
             command = [build_driver(Toolchain.host(), "-DEMULATED")]
+    elif name in BOARDS:
+        require_module("ziglang")
+        emulator, core, libraries = BOARDS[name]
+        program = build_driver(toolchain_for(f"{name}-linux", None))
+        command = [require_tool(emulator), "-cpu", core, "-L", libraries, program]
     else:
         cross = Toolchain("aarch64-unknown-linux-gnu", (require_tool("aarch64-linux-gnu-gcc"),))
         command = [require_tool("qemu-aarch64"), "-cpu", ARM_CORES[name]]
         command.append(build_driver(cross, "-static"))
-    machine = Machine(name, command)
+    machine = Machine("portable" if name in BOARDS else name, command)
+    machine.flushes_subnormals = name == "armv7"
     yield machine
     machine.close()
 

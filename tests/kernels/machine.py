@@ -47,6 +47,9 @@ class Trial:
 
 
 class Machine:
+    flushes_subnormals = False
+    """32-bit NEON reads and writes them as zero, whatever its settings."""
+
     def __init__(self, isa, command):
         self.isa, self._command, self._process = isa, command, None
 

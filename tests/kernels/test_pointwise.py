@@ -30,7 +30,17 @@ RELATIVE_ERRORS = dict.fromkeys(FROM_C, 1) | {
 CANCELLING = ops.HardSwish, ops.Gelu, ops.GeluTanh
 
 
+def without_subnormals(x):
+    if x.dtype != np.float32:
+        return x
+    return np.where((x != 0) & (abs(x) < np.finfo(x.dtype).tiny), np.float32(0), x)
+
+
 def check(machine, op, *operands, **options):
+    if machine.flushes_subnormals:
+        operands = list(map(without_subnormals, operands))
+        if isinstance(op, ops.Mul) and operands[0].dtype == np.float32:
+            options["expected"] = without_subnormals(*apply_reference(op, operands))
     dtypes = [DType.of(x.dtype) for x in operands]
     dtypes.append(op.result_dtype(*dtypes))
     program = ops.Elementwise.of([ops.Step(op, dtypes[-1], tuple(range(len(operands))))])

@@ -57,7 +57,8 @@ def runner():
     def run(folder, *arguments, machine=None, core=None):
         command = [folder / "bin/mslite-run", *arguments]
         if machine:
-            libraries = Path(f"/usr/{machine}-linux-gnu")
+            machine = machine.removesuffix("v7")
+            libraries = Path(f"/usr/{machine}-linux-gnu{'eabihf' * (machine == 'arm')}")
             prefix = ["-L", libraries] * (machine != platform.machine())
             command = [require_tool(f"qemu-{machine}"), "-cpu", core, *prefix, *command]
         environment = {name: x for name, x in os.environ.items() if name != "MSLITE_ISA"}

@@ -21,7 +21,10 @@ ARM = {"machine": "aarch64", "core": "cortex-a76"}
     [
         ("aarch64", "cortex-a53", "neon"),
         ("aarch64", "cortex-a76", "dotprod"),
+        ("armv7", "cortex-a7", "portable"),
+        ("riscv64", "rv64", "portable"),
         ("x86_64", "Nehalem", "portable"),
+        ("x86_64", "Haswell", "avx2"),
     ],
 )
 @pytest.mark.parametrize("name", ["float", "int8", "text"])

@@ -7,7 +7,7 @@ import pytest
 from support.models import normal, onnx_model
 
 import mslite
-from mslite.lite import Interpreter
+from mslite.lite import Interpreter, Model
 
 
 @pytest.mark.parametrize("order", ["C", "F"])
@@ -39,7 +39,7 @@ def test_bench(native, runner, tmp_path):
     first, second = runner(
         native, model, "--bench", "--runs", "7", "--threads", "3"
     ).stdout.splitlines()
-    assert first.startswith("7 runs; threads: 3, instruction set: ")
+    assert first == f"7 runs; threads: 3, instruction set: {Model(model).isa}"
     times = list(map(float, re.findall(r"([\d.]+) ms", second)))
     assert len(times) == 4
     assert times == sorted(times)

@@ -12,7 +12,7 @@ from mslite.errors import Error
 
 
 @click.command()
-@click.option("--target", required=True, help="x86_64-linux or aarch64-linux.")
+@click.option("--target", required=True, help="x86_64-, aarch64-, armv7- or riscv64-linux.")
 @click.option(
     "--for", "models", metavar="MODEL", multiple=True, help="Keep only its kernels. Repeatable."
 )
@@ -33,7 +33,7 @@ def build(
     if os.path.exists(output) and not os.path.isdir(output):
         raise Error(f"cannot write into '{output}': it is not a folder")
     kept = kernels_for(map(options.open_model, models)) if models else None
-    note(f"Building for {target}. The first time takes a few minutes.")
+    note(f"Building for {target}. The first time takes a minute or two.")
     sizes = {str(x): x.stat().st_size for x in build_package(toolchain, Path(output), kept)}
     if as_json:
         print_json({"target": target, "files": sizes, "kernels": kept and sorted(kept)})

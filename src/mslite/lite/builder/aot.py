@@ -34,7 +34,12 @@ def _machine() -> Any:
     for option in "-unroll-threshold=6000", "-unroll-runtime=false", "-unroll-allow-partial=false":
         llvm.set_option("", option)
     return llvm.Target.from_triple(TRIPLE).create_target_machine(
-        cpu=ISA.cpu, features=ISA.features, opt=3, reloc="pic", codemodel="default"
+        cpu=ISA.cpu,
+        features=ISA.features,
+        opt=3,
+        reloc="pic",
+        codemodel="default",
+        abiname="lp64d" if TRIPLE.startswith("riscv64") else "",
     )
 
 

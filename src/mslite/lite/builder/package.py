@@ -1,5 +1,8 @@
 """What `mslite build` writes: the header, the libraries, the runner, and how to find them."""
 
+import importlib.util
+import shutil
+import sys
 import tempfile
 from collections.abc import Collection
 from pathlib import Path
@@ -8,13 +11,20 @@ from string import Template
 import mslite
 from mslite._files import replacing
 from mslite.errors import Error
-from mslite.lite.builder.archive import archive
 from mslite.lite.builder.library import C_FLAGS, CORE, SYSTEM_LIBRARIES, Toolchain, compile_runtime
 
 _RUNNER, _TEMPLATES = CORE.with_name("runner"), Path(__file__).with_name("templates")
 # The core only plans, so it is compiled for size. Each function has a section, for cropping.
-_SMALL = "-Os", "-g0", "-ffunction-sections", "-fdata-sections", "-fno-asynchronous-unwind-tables"
+_SMALL: tuple[str, ...] = (
+    "-Os",
+    "-g0",
+    "-ffunction-sections",
+    "-fdata-sections",
+    "-fomit-frame-pointer",
+)
+_SMALL += "-fno-unwind-tables", "-fno-asynchronous-unwind-tables"
 _LINKING = "-s", "-Wl,--gc-sections", "-Wl,-z,noexecstack", *SYSTEM_LIBRARIES
+_MACHINE_MACROS = {"armv7": "__ARM_PCS_VFP", "riscv64": "__riscv_float_abi_double"}
 _FOUND_BY = {
     "mslite.pc": "lib/pkgconfig",
     "mslite-config.cmake": "lib/cmake/mslite",
@@ -31,9 +41,10 @@ def build_package(toolchain: Toolchain, folder: Path, kept: Collection[str] | No
         shared, runner = scratch / "libmslite.so", scratch / "mslite-run"
         naming = "-Wl,-z,defs", "-Wl,-soname,libmslite.so"
         toolchain.run("-shared", *naming, *objects, *_LINKING, "-o", shared)
-        sources = "-I", CORE, *sorted(_RUNNER.glob("*.c"))
-        toolchain.run(*C_FLAGS, *_SMALL, *sources, *objects, *_LINKING, "-o", runner)
-        files["lib/libmslite.a"] = archive(objects)
+        sources = sorted(_RUNNER.glob("*.c"))
+        toolchain.run(*C_FLAGS, *_SMALL, "-I", CORE, *sources, *objects, *_LINKING, "-o", runner)
+        _archiver().run("rcsD", static := scratch / "libmslite.a", *objects)
+        files["lib/libmslite.a"] = static.read_bytes()
         files |= {"lib/libmslite.so": shared.read_bytes(), "bin/mslite-run": runner.read_bytes()}
     for name, place in _FOUND_BY.items():
         text = Template((_TEMPLATES / name).read_text()).safe_substitute(VERSION=mslite.__version__)
@@ -47,8 +58,18 @@ def build_package(toolchain: Toolchain, folder: Path, kept: Collection[str] | No
 def _require_same_machine(toolchain: Toolchain, scratch: Path) -> None:
     """Before the kernels take their minutes."""
     machine, probe = toolchain.triple.partition("-")[0], scratch / "probe.c"
-    probe.write_text(f"#ifndef __{machine}__\n#error it does not compile for {machine}\n#endif\n")
+    macro = _MACHINE_MACROS.get(machine, f"__{machine}__")
+    probe.write_text(f"#ifndef {macro}\n#error it does not compile for {machine}\n#endif\n")
     toolchain.run("-c", probe, "-o", probe.with_suffix(".o"))
+
+
+def _archiver() -> Toolchain:
+    """Either one indexes the objects of any machine."""
+    if importlib.util.find_spec("ziglang"):
+        return Toolchain("", (sys.executable, "-m", "ziglang", "ar"))
+    if not shutil.which("ar"):
+        raise Error("there is no 'ar' to make the static library with", "install binutils")
+    return Toolchain("", ("ar",))
 
 
 def _write(path: Path, content: bytes) -> None:

@@ -30,6 +30,7 @@ _PROTOTYPES = {
 
 def header() -> str:
     """generated.h"""
+    longest = max(len(name) for op in list[Any](OPERATORS.values()) for name in attribute_types(op))
     lines = [
         "#pragma once",
         '#include "mslite.h"',
@@ -38,6 +39,7 @@ def header() -> str:
         f'#define MSL_IDENTIFIER "{container.IDENTIFIER.decode()}"',
         f'#define MSL_MIR_IDENTIFIER "{container.MIR_IDENTIFIER.decode()}"',
         f"#define MSL_ALIGNMENT {container.ALIGNMENT}",
+        f"#define MSL_ATTRIBUTE_NAME_BYTES {longest + 1}",
         f"#define MSL_CHECKSUM_BYTES {container.CHECKSUM_BYTES}",
         f'_Static_assert(MSL_MAX_RANK == {MAX_RANK}, "mslite.h is out of step");',
         *(f'_Static_assert(MSL_{t.name} == {int(t)}, "mslite.h is out of step");' for t in DType),

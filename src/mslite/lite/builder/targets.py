@@ -20,6 +20,8 @@ class Target(NamedTuple):
 TARGETS = {
     "x86_64-linux": Target("x86_64-unknown-linux-gnu", "x86_64-linux-gnu.2.28"),
     "aarch64-linux": Target("aarch64-unknown-linux-gnu", "aarch64-linux-gnu.2.28"),
+    "armv7-linux": Target("armv7-unknown-linux-gnueabihf", "arm-linux-gnueabihf.2.28"),
+    "riscv64-linux": Target("riscv64-unknown-linux-gnu", "riscv64-linux-gnu.2.28"),
 }
 INSTALL = 'in a clone, run: pip install ".[cross]"'
 

@@ -10,7 +10,7 @@ typedef enum {
 } msl_attribute_kind;
 
 typedef struct {
-  const char *name;
+  char name[MSL_ATTRIBUTE_NAME_BYTES]; /* A pointer and its relocation would take twice as many. */
   msl_attribute_kind kind;
 } msl_attribute_info;
 

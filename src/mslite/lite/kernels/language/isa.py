@@ -31,14 +31,9 @@ class Isa:
         )
 
 
-def _x86_has(*features: str) -> str:
-    return " && ".join(f'__builtin_cpu_supports("{feature}")' for feature in features)
-
-
-_AVX2 = Isa("avx2", "haswell", "", 8, 16, _x86_has("avx2", "fma", "bmi2"))
-_HAS_AVX512 = _x86_has("avx512f", "avx512bw", "avx512dq", "avx512vl")
+_AVX2 = Isa("avx2", "haswell", "", 8, 16, "msl_cpu_has(MSL_CPU_AVX2)")
 # Without this feature LLVM splits every vector in two.
-_AVX512 = Isa("avx512", "skylake-avx512", "-prefer-256-bit", 16, 32, _HAS_AVX512)
+_AVX512 = Isa("avx512", "skylake-avx512", "-prefer-256-bit", 16, 32, "msl_cpu_has(MSL_CPU_AVX512)")
 _NEON = Isa("neon", "generic", "+neon", 4, 32)
 
 # For each architecture, from the baseline to the best.
@@ -55,6 +50,8 @@ ISAS = {
         _NEON.extended("dotprod", "+dotprod", "DOT_PRODUCT"),
         _NEON.extended("i8mm", "+dotprod,+i8mm", "DOT_PRODUCT", "I8MM"),
     ),
+    "armv7": (Isa("portable", "cortex-a7", "+neon,+vfp4,-hwdiv,-hwdiv-arm", 4, 16),),
+    "riscv64": (Isa("portable", "generic-rv64", "+m,+a,+f,+d,+c", 4, 16),),
 }
 FALLBACK = (Isa("portable", "generic", "", 4, 16),)
 
