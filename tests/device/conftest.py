@@ -8,7 +8,8 @@ from typing import NamedTuple
 import pytest
 from support.tools import require_tool
 
-from mslite.lite.builder.library import C_FLAGS, CORE, SYSTEM_LIBRARIES, Toolchain, compile_runtime
+from mslite.lite.builder.library import C_FLAGS, CORE, SYSTEM_LIBRARIES, compile_runtime
+from mslite.lite.builder.toolchain import Toolchain
 
 STATUSES = "ok", "bad file", "unsupported", "bad input", "memory", "cancelled", "failed", "no check"
 

@@ -13,7 +13,8 @@ import mslite
 from mslite.converter.pipeline import optimize
 from mslite.converter.sources import import_model
 from mslite.ir.transforms.autodiff import pull_back_graph
-from mslite.lite.builder.library import CORE, SYSTEM_LIBRARIES, Toolchain, compile_runtime
+from mslite.lite.builder.library import CORE, SYSTEM_LIBRARIES, compile_runtime
+from mslite.lite.builder.toolchain import Toolchain
 
 SANITIZERS = ["-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 WEIGHTS = {

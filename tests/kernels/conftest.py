@@ -15,15 +15,15 @@ from support.tools import require_module, require_tool
 from mslite.errors import Error
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Port
+from mslite.lite.builder.instruction_sets import ISAS, instruction_sets
 from mslite.lite.builder.library import (
     C_FLAGS,
     CORE,
     SYSTEM_LIBRARIES,
-    Toolchain,
     compile_runtime,
 )
-from mslite.lite.builder.targets import toolchain_for
-from mslite.lite.kernels.language.isa import ISAS, instruction_sets
+from mslite.lite.builder.targets.linux import toolchain_for
+from mslite.lite.builder.toolchain import Toolchain
 
 # The oldest core that has each set: a newer instruction would trap.
 ARM_CORES = {"neon": "cortex-a53", "dotprod": "cortex-a76", "i8mm": "max"}
@@ -68,7 +68,7 @@ def _machine(name, build_driver):
     elif name in BOARDS:
         require_module("ziglang")
         emulator, core, libraries = BOARDS[name]
-        program = build_driver(toolchain_for(f"{name}-linux", None))
+        program = build_driver(toolchain_for(f"{name}-linux"))
         command = [require_tool(emulator), "-cpu", core, "-L", libraries, program]
     else:
         cross = Toolchain("aarch64-unknown-linux-gnu", (require_tool("aarch64-linux-gnu-gcc"),))

@@ -12,7 +12,7 @@ from pathlib import Path
 from unittest import mock
 
 from mslite.lite.builder import kernels, library
-from mslite.lite.kernels.language.isa import ISAS
+from mslite.lite.builder.instruction_sets import ISAS
 
 SETS = [
     isa if isa.name == "avx2" else replace(isa, cpu="haswell", features="", probe="1")
@@ -26,18 +26,13 @@ def emulating():
     compile_batch = kernels._compile
     kernels.compile_kernels(library.Toolchain.host().triple)  # The scalar kernels are shared.
 
-    def compile_here(batch, triple):
-        kernels._COMPILER = __name__
-        compile_batch(batch, triple)
-
     with (
         mock.patch.dict(os.environ, PYTHONPATH=str(Path(__file__).parents[1])),
         mock.patch.object(library, "instruction_sets", return_value=SETS),
         mock.patch.multiple(
             kernels,
             instruction_sets=lambda triple: SETS,
-            _compile=compile_here,
-            _COMPILER=kernels._COMPILER,
+            _compile=lambda tool, *arguments: compile_batch(__name__, *arguments),
         ),
     ):
         yield
@@ -91,8 +86,8 @@ def main():
             module.link_in(parse(definitions))
         return module
 
-    aot.ISA, aot._parse = next(isa for isa in SETS if isa.name == aot.ISA.name), parse_emulated
-    aot.main(sys.argv[1:])
+    aot._parse = parse_emulated
+    aot.main(sys.argv[1::2], sys.argv[2::2])
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from support.models import normal
 from mslite._dtypes import DType
 from mslite.ir import operators as ops
 from mslite.lite.builder.kernels import compile_kernels
-from mslite.lite.builder.library import Toolchain
+from mslite.lite.builder.toolchain import Toolchain
 
 X = normal(2, 3, 5)
 BYTES = (X * 30).astype(np.int8)

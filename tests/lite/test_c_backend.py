@@ -9,7 +9,8 @@ from support.models import normal, onnx_model
 from support.tools import require_tool
 
 import mslite
-from mslite.lite.builder.library import C_FLAGS, CORE, SYSTEM_LIBRARIES, Toolchain, compile_runtime
+from mslite.lite.builder.library import C_FLAGS, CORE, SYSTEM_LIBRARIES, compile_runtime
+from mslite.lite.builder.toolchain import Toolchain
 from mslite.replay import record
 
 SANITIZERS = ["-g", "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]

@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import tempfile
 from pathlib import Path
 
 import click
@@ -12,7 +13,7 @@ from mslite.errors import Error
 
 
 @click.command()
-@click.option("--target", required=True, help="x86_64-, aarch64-, armv7- or riscv64-linux.")
+@click.option("--target", required=True, help="Such as aarch64-linux; a wrong one lists them.")
 @click.option(
     "--for", "models", metavar="MODEL", multiple=True, help="Keep only its kernels. Repeatable."
 )
@@ -26,15 +27,20 @@ def build(
     if not importlib.util.find_spec("numba"):
         raise Error("compiling the kernels needs numba", 'in a clone, run: pip install ".[cross]"')
     from mslite.lite.builder.cropping import kernels_for
-    from mslite.lite.builder.package import build_package
-    from mslite.lite.builder.targets import toolchain_for
+    from mslite.lite.builder.package import Request, write_files
+    from mslite.lite.builder.targets import builder_for
+    from mslite.lite.builder.toolchain import own_compiler
 
-    toolchain = toolchain_for(target, compiler)
+    build_files = builder_for(target)
+    command = None if compiler is None else own_compiler(compiler)
     if os.path.exists(output) and not os.path.isdir(output):
         raise Error(f"cannot write into '{output}': it is not a folder")
-    kept = kernels_for(map(options.open_model, models)) if models else None
+    opened = list(map(options.open_model, models))
+    kept = kernels_for(opened) if opened else None
     note(f"Building for {target}. The first time takes a minute or two.")
-    sizes = {str(x): x.stat().st_size for x in build_package(toolchain, Path(output), kept)}
+    with tempfile.TemporaryDirectory() as scratch:
+        files = build_files(Request(target, command, opened, kept, Path(scratch)))
+    sizes = {str(x): x.stat().st_size for x in write_files(files, Path(output))}
     if as_json:
         print_json({"target": target, "files": sizes, "kernels": kept and sorted(kept)})
     else:

@@ -1,7 +1,7 @@
 """Compiles kernel modules to object files that need no Python.
 
-Run as `python -m mslite.lite.builder.aot MODULE=STEM...`, in a process of its own: numba reads its
-options, and the kernels their instruction set, on import.
+Run as `python -m mslite.lite.builder.aot [MODULE STEM]...`, in a process of its own: numba reads
+its options, and the kernels their instruction set, on import.
 """
 
 import importlib
@@ -20,27 +20,19 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
 from mslite._files import replacing
+from mslite.lite.builder.codegen import target_machine
 from mslite.lite.kernels.language.functions import FUNCTIONS, Function, c_type, symbol_of
-from mslite.lite.kernels.language.isa import ISA, TRIPLE
+from mslite.lite.kernels.language.isa import TRIPLE
 from mslite.lite.kernels.language.kernel import Kernel
 
 
 @cache
 def _machine() -> Any:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
     # Loops with constant bounds must unroll fully, or a tile's sums live in memory. The others
     # are left alone: kernels choose their own vectors and unrolling.
     for option in "-unroll-threshold=6000", "-unroll-runtime=false", "-unroll-allow-partial=false":
         llvm.set_option("", option)
-    return llvm.Target.from_triple(TRIPLE).create_target_machine(
-        cpu=ISA.cpu,
-        features=ISA.features,
-        opt=3,
-        reloc="pic",
-        codemodel="default",
-        abiname="lp64d" if TRIPLE.startswith("riscv64") else "",
-    )
+    return target_machine()
 
 
 @cache
@@ -77,8 +69,7 @@ def _lower(function: Function) -> Any:
     entry = ir.Function(ir.Module(), c_type(context, signature), function.symbol)
     entry.attributes.add("alwaysinline" if function.inlined else "noinline")
     entry.attributes.add("nounwind")
-    if "apple" not in TRIPLE:  # So that the linker can drop it. Apple's does that anyway.
-        entry.section = f".text.{function.symbol}"
+    entry.section = f".text.{function.symbol}"  # So that the linker can drop it.
     build = ir.IRBuilder(entry.append_basic_block())
     inner = context.declare_function(entry.module, compiled.fndesc)
     # Numba's error status is dropped: kernels report faults through the node.
@@ -155,12 +146,13 @@ def describe_kernels(source: ModuleType) -> list[dict[str, Any]]:
     ]
 
 
-def main(jobs: list[str]) -> None:
-    for job in jobs:
-        name, _, stem = job.partition("=")
+def main(names: list[str], stems: list[str]) -> None:
+    for name, stem in zip(names, stems, strict=True):
         source = importlib.import_module(name)
+        module = compile_module(source)
         results = {
-            ".o": _machine().emit_object(compile_module(source)),
+            ".bc": module.as_bitcode(),
+            ".o": _machine().emit_object(module),
             ".json": json.dumps(describe_kernels(source)).encode(),
         }
         for suffix, content in results.items():
@@ -169,4 +161,4 @@ def main(jobs: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main(sys.argv[1::2], sys.argv[2::2])

@@ -6,16 +6,17 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from mslite._files import cache_folder
 from mslite.errors import Error
 from mslite.lite.builder.fingerprint import PACKAGE_ROOT, fingerprint
-from mslite.lite.kernels.language.isa import TARGET_VARIABLE, Isa, instruction_sets
+from mslite.lite.builder.instruction_sets import baseline, instruction_sets, optimized_for
+from mslite.lite.kernels.language.isa import TARGET_VARIABLE, Isa
 
-_COMPILER = "mslite.lite.builder.aot"
+_COMPILER, _RETARGETER = "mslite.lite.builder.aot", "mslite.lite.builder.retarget"
 _KERNELS = PACKAGE_ROOT / "mslite/lite/kernels"
 
 # Numba must hand over plain, unoptimized IR: LLVM tunes it later for the real target.
@@ -35,6 +36,8 @@ class KernelObject:
     module: str
     isa: Isa | None
     stem: Path
+    source: str
+    """For its tool: the module, or the stem of the same kernels for another system."""
 
     @property
     def path(self) -> Path:
@@ -56,26 +59,47 @@ class KernelObject:
 
 
 def compile_kernels(triple: str) -> list[KernelObject]:
-    folder = cache_folder("kernels")
-    sets, batches = instruction_sets(triple), []
-    # A process for each batch. The short ones come last, so that the cores finish together.
-    for packages in ["scalar"], ["vector"], ["integer", "dot"]:
-        for isa in None, *sets:
-            modules = [
-                f"mslite.lite.kernels.{package}.{path.stem}"
-                for package in packages
-                if package in _packages_for(isa)
-                for path in sorted((_KERNELS / package).glob("[!_]*.py"))
-            ]
-            keys = {name: fingerprint([name, _COMPILER], f"{triple} {isa}") for name in modules}
-            batches.append([KernelObject(name, isa, folder / key) for name, key in keys.items()])
+    batches = _batches(triple)
     objects = [item for batch in batches for item in batch]
-    if not all(item.is_compiled for item in objects):
-        with open(folder / "lock", "w") as lock, ThreadPoolExecutor(os.cpu_count()) as pool:
-            fcntl.flock(lock, fcntl.LOCK_EX)  # Another build may be compiling the same kernels.
-            stale = [[item for item in batch if not item.is_compiled] for batch in batches]
-            list(pool.map(lambda batch: _compile(batch, triple), filter(None, stale)))
+    if all(item.is_compiled for item in objects):
+        return objects
+    is_optimized_here = optimized_for(triple) == triple
+    if not is_optimized_here:
+        compile_kernels(optimized_for(triple))
+
+    def compile_batch(batch: list[KernelObject]) -> None:
+        tool = _COMPILER if is_optimized_here else _RETARGETER
+        _compile(tool, batch, triple, batch[0].isa or baseline(triple))
+
+    lock_path = cache_folder("kernels") / f"{triple}.lock"
+    with open(lock_path, "w") as lock, ThreadPoolExecutor(os.cpu_count()) as pool:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Another build may be compiling the same kernels.
+        stale = [[item for item in batch if not item.is_compiled] for batch in batches]
+        list(pool.map(compile_batch, filter(None, stale)))
     return objects
+
+
+def _batches(triple: str) -> list[list[KernelObject]]:
+    """A process for each. The short ones come last, so that the cores finish together."""
+    return [
+        [
+            _object(f"mslite.lite.kernels.{package}.{path.stem}", triple, isa)
+            for package in packages
+            if package in _packages_for(isa)
+            for path in sorted((_KERNELS / package).glob("[!_]*.py"))
+        ]
+        for packages in (["scalar"], ["vector"], ["integer", "dot"])
+        for isa in (None, *instruction_sets(triple))
+    ]
+
+
+def _object(module: str, triple: str, isa: Isa | None) -> KernelObject:
+    tools, source = [_COMPILER], module
+    if optimized_for(triple) != triple:
+        tools.append(_RETARGETER)
+        source = str(_object(module, optimized_for(triple), isa).stem)
+    key = fingerprint([module, *tools], f"{triple} {isa or baseline(triple)}")
+    return KernelObject(module, isa, cache_folder("kernels") / key, source)
 
 
 def _packages_for(isa: Isa | None) -> list[str]:
@@ -84,13 +108,12 @@ def _packages_for(isa: Isa | None) -> list[str]:
     return ["dot"] if isa.extends else ["vector", "integer", "dot"]
 
 
-def _compile(batch: list[KernelObject], triple: str) -> None:
-    isa = batch[0].isa
+def _compile(tool: str, batch: list[KernelObject], triple: str, isa: Isa) -> None:
     inherited = os.environ.items()
     environment = {k: v for k, v in inherited if not k.startswith(("NUMBA_", "PYTHONSAFEPATH"))}
-    environment |= _NUMBA_OPTIONS | {TARGET_VARIABLE: f"{triple}:{isa.name if isa else ''}"}
-    jobs = [f"{item.module}={item.stem}" for item in batch]
-    command = [sys.executable, "-m", _COMPILER, *jobs]
+    environment |= _NUMBA_OPTIONS | {TARGET_VARIABLE: json.dumps([triple, asdict(isa)])}
+    jobs = [word for item in batch for word in (item.source, str(item.stem))]
+    command = [sys.executable, "-m", tool, *jobs]
     result = subprocess.run(
         command, cwd=PACKAGE_ROOT, env=environment, capture_output=True, text=True, check=False
     )

@@ -1,45 +1,21 @@
 """Compiles the C core and links it with the kernels."""
 
 import os
-import platform
-import shlex
-import shutil
-import subprocess
 import sys
 import tempfile
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 
 from mslite._files import replacing
-from mslite.errors import Error
 from mslite.lite.builder import tables
+from mslite.lite.builder.instruction_sets import instruction_sets
 from mslite.lite.builder.kernels import compile_kernels
-from mslite.lite.kernels.language.isa import instruction_sets
+from mslite.lite.builder.toolchain import Toolchain
 
 CORE = Path(__file__).resolve().parents[1] / "core"
 C_FLAGS = ["-std=c11", "-O2", "-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra", "-Werror"]
 SYSTEM_LIBRARIES = ["-lm", "-pthread"]
-
-
-@dataclass(frozen=True)
-class Toolchain:
-    triple: str
-    compiler: tuple[str, ...]
-
-    @staticmethod
-    def host() -> "Toolchain":
-        system = shlex.split(os.environ.get("CC", "cc"))
-        compiler = system if shutil.which(system[0]) else [sys.executable, "-m", "ziglang", "cc"]
-        vendor = "apple-darwin" if sys.platform == "darwin" else "unknown-linux-gnu"
-        return Toolchain(f"{platform.machine()}-{vendor}", tuple(compiler))
-
-    def run(self, *arguments: str | Path) -> None:
-        command = [*self.compiler, *map(str, arguments)]
-        result = subprocess.run(command, capture_output=True, text=True, check=False)
-        if result.returncode:
-            raise Error(f"{shlex.join(self.compiler)} failed:\n{result.stderr[-4000:]}")
 
 
 def compile_runtime(
@@ -63,8 +39,10 @@ def compile_runtime(
         toolchain.run(*C_FLAGS, *flags, "-I", CORE, "-I", folder, "-c", source, "-o", target)
         return target
 
+    sources = [x for x in sorted(CORE.rglob("*.c")) if x.parent.name != "platform"]
+    sources += [CORE / f"platform/{name}.c" for name in toolchain.platform]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        core = list(pool.map(compile_c, [*sorted(CORE.rglob("*.c")), folder / "generated.c"]))
+        core = list(pool.map(compile_c, [*sources, folder / "generated.c"]))
     return core + [kernel.path for kernel in kernels]
 
 

@@ -120,6 +120,18 @@ msl_status msl_baseline_model(const void *bytes, size_t size, msl_model **model,
   return from_memory(bytes, size, oldest->name, model, error);
 }
 
+/* The model keeps the mapping, unless it fails to load. */
+static msl_status from_mapping(const uint8_t *bytes, size_t size, msl_model **model,
+                               msl_error *error) {
+  msl_status status = msl_model_from_memory(bytes, size, model, error);
+  if (status == MSL_OK) {
+    (*model)->mapped_bytes = size;
+  } else {
+    msl_unmap_file(bytes, size);
+  }
+  return status;
+}
+
 msl_status msl_model_open(const char *path, msl_model **model, msl_error *error) {
   const uint8_t *bytes;
   size_t size;
@@ -127,13 +139,18 @@ msl_status msl_model_open(const char *path, msl_model **model, msl_error *error)
   *model = NULL;
   const char *reason = msl_map_file(path, &bytes, &size);
   if (reason) return msl_fail(error, MSL_BAD_FILE, "cannot read '%s': %s", path, reason);
-  msl_status status = msl_model_from_memory(bytes, size, model, &cause);
-  if (status != MSL_OK) {
-    msl_unmap_file(bytes, size);
-    return msl_fail(error, status, "cannot load '%s': %s", path, cause.message);
-  }
-  (*model)->mapped_bytes = size;
-  return MSL_OK;
+  msl_status status = from_mapping(bytes, size, model, &cause);
+  if (status == MSL_OK) return MSL_OK;
+  return msl_fail(error, status, "cannot load '%s': %s", path, cause.message);
+}
+
+msl_status msl_model_from_descriptor(int file, int64_t offset, int64_t size, msl_model **model,
+                                     msl_error *error) {
+  const uint8_t *bytes;
+  *model = NULL;
+  const char *reason = msl_map_part(file, offset, size, &bytes);
+  if (reason) return msl_fail(error, MSL_BAD_FILE, "cannot read the model: %s", reason);
+  return from_mapping(bytes, (size_t)size, model, error);
 }
 
 void msl_model_close(msl_model *model) {

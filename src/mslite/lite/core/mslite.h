@@ -122,6 +122,10 @@ MSL_API msl_status msl_model_open(const char *path, msl_model **model, msl_error
 /* The same for bytes that are aligned to 8, and that the caller keeps until the model is closed. */
 MSL_API msl_status msl_model_from_memory(const void *bytes, size_t size, msl_model **model,
                                          msl_error *error);
+/* The same for a part of an open file, such as an APK's asset. The file can be closed at once. At
+ * an offset that is no multiple of 8, the part is copied instead of mapped. */
+MSL_API msl_status msl_model_from_descriptor(int file, int64_t offset, int64_t size,
+                                             msl_model **model, msl_error *error);
 /* Close a model's interpreters first. */
 MSL_API void msl_model_close(msl_model *model);
 /* The instruction set that the model's kernels use. The variable MSLITE_ISA can lower it. */

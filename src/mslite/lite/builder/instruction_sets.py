@@ -1,0 +1,43 @@
+"""The instruction sets that kernels are compiled for."""
+
+from mslite.lite.kernels.language.isa import Isa
+
+_AVX2 = Isa("avx2", "haswell", "", 8, 16, "msl_cpu_has(MSL_CPU_AVX2)")
+# Without this feature LLVM splits every vector in two.
+_AVX512 = Isa("avx512", "skylake-avx512", "-prefer-256-bit", 16, 32, "msl_cpu_has(MSL_CPU_AVX512)")
+_NEON = Isa("neon", "generic", "+neon", 4, 32)
+
+# For each architecture, from the baseline to the best.
+ISAS = {
+    "x86_64": (
+        Isa("portable", "x86-64", "", 4, 16),
+        _AVX2,
+        _AVX2.extended("avxvnni", "+avxvnni", "AVX_VNNI"),
+        _AVX512,
+        _AVX512.extended("avx512vnni", "+avx512vnni", "AVX512_VNNI"),
+    ),
+    "aarch64": (
+        _NEON,
+        _NEON.extended("dotprod", "+dotprod", "DOT_PRODUCT"),
+        _NEON.extended("i8mm", "+dotprod,+i8mm", "DOT_PRODUCT", "I8MM"),
+    ),
+    "armv7": (Isa("portable", "cortex-a7", "+neon,+vfp4,-hwdiv,-hwdiv-arm", 4, 16),),
+    "riscv64": (Isa("portable", "generic-rv64", "+m,+a,+f,+d,+c", 4, 16, abi="lp64d"),),
+}
+FALLBACK = (Isa("portable", "generic", "", 4, 16),)
+
+
+def instruction_sets(triple: str) -> tuple[Isa, ...]:
+    return ISAS.get(triple.split("-")[0].replace("arm64", "aarch64"), FALLBACK)
+
+
+def baseline(triple: str) -> Isa:
+    return instruction_sets(triple)[0]
+
+
+def optimized_for(triple: str) -> str:
+    """The triple whose optimized kernels serve this one too."""
+    machine = triple.split("-")[0].replace("arm64", "aarch64")
+    if machine in ("x86_64", "aarch64"):
+        return f"{machine}-unknown-linux-gnu"
+    return "armv7-unknown-linux-gnueabihf" if machine == "armv7" else triple
