@@ -1,7 +1,7 @@
 /* Each thread starts on its own range of tasks, so it meets the same part of a tensor in layer
  * after layer, and then helps the others. The caller waits for tasks, never for threads: one that
  * is asleep, descheduled or lost in a fork costs only its share. */
-#define _DEFAULT_SOURCE
+#define _GNU_SOURCE
 #include "pool.h"
 
 #include <pthread.h>
@@ -12,6 +12,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "big_cores.h"
 #include "platform.h"
 
 /* Longer than the gaps between layers, and than waking a thread takes. */
@@ -32,6 +33,7 @@ struct msl_pool {
   _Alignas(64) _Atomic int64_t unfinished;
   _Alignas(64) _Atomic int32_t sleepers;
   int32_t threads, started;
+  uint64_t cores; /* for the workers. The caller's thread is the application's to place. */
   pid_t owner;
   pthread_mutex_t lock;
   pthread_cond_t wake;
@@ -78,6 +80,7 @@ static void await_round(msl_pool *pool, uint32_t seen) {
 static void *serve(void *argument) {
   worker *self = argument;
   msl_pool *pool = self->pool;
+  keep_to_cores(pool->cores);
   for (;;) {
     uint32_t round = atomic_load(&pool->round);
     if (atomic_load(&pool->is_closing)) return NULL;
@@ -118,6 +121,7 @@ msl_pool *msl_pool_open(int32_t threads) {
   if (!pool) return NULL;
   memset(pool, 0, bytes);
   pool->threads = threads;
+  pool->cores = big_cores(threads);
   pool->owner = getpid();
   pthread_mutex_init(&pool->lock, NULL);
   pthread_cond_init(&pool->wake, NULL);
