@@ -23,6 +23,7 @@ ISAS = {
     ),
     "armv7": (Isa("portable", "cortex-a7", "+neon,+vfp4,-hwdiv,-hwdiv-arm", 4, 16),),
     "riscv64": (Isa("portable", "generic-rv64", "+m,+a,+f,+d,+c", 4, 16, abi="lp64d"),),
+    "wasm32": (Isa("portable", "generic", "+simd128", 4, 16, relocation="static"),),
 }
 FALLBACK = (Isa("portable", "generic", "", 4, 16),)
 
@@ -40,4 +41,5 @@ def optimized_for(triple: str) -> str:
     machine = triple.split("-")[0].replace("arm64", "aarch64")
     if machine in ("x86_64", "aarch64"):
         return f"{machine}-unknown-linux-gnu"
-    return "armv7-unknown-linux-gnueabihf" if machine == "armv7" else triple
+    # WebAssembly has 32-bit Arm's addresses and vectors, and those kernels name no instruction.
+    return "armv7-unknown-linux-gnueabihf" if machine in ("armv7", "wasm32") else triple

@@ -3,8 +3,10 @@
 import fcntl
 import json
 import os
+import re
 import subprocess
 import sys
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -58,14 +60,17 @@ class KernelObject:
         return list(json.loads(self.stem.with_suffix(".json").read_text()))
 
 
-def compile_kernels(triple: str) -> list[KernelObject]:
+def compile_kernels(triple: str, kept: Collection[str] | None = None) -> list[KernelObject]:
+    """With `kept`, it may leave out the modules that the kernels of those names do not need."""
     batches = _batches(triple)
+    is_optimized_here = optimized_for(triple) == triple
+    if not is_optimized_here:
+        sources = compile_kernels(optimized_for(triple))
+        needed = {str(item.stem) for item in (sources if kept is None else _needed(sources, kept))}
+        batches = [[item for item in batch if item.source in needed] for batch in batches]
     objects = [item for batch in batches for item in batch]
     if all(item.is_compiled for item in objects):
         return objects
-    is_optimized_here = optimized_for(triple) == triple
-    if not is_optimized_here:
-        compile_kernels(optimized_for(triple))
 
     def compile_batch(batch: list[KernelObject]) -> None:
         tool = _COMPILER if is_optimized_here else _RETARGETER
@@ -77,6 +82,19 @@ def compile_kernels(triple: str) -> list[KernelObject]:
         stale = [[item for item in batch if not item.is_compiled] for batch in batches]
         list(pool.map(compile_batch, filter(None, stale)))
     return objects
+
+
+def _needed(objects: list[KernelObject], kept: Collection[str]) -> set[KernelObject]:
+    """The ELF objects that hold these kernels, and those whose routines they name."""
+    contents = {item: item.path.read_bytes().decode("latin-1") for item in objects}
+    homes = {x: item for item in objects for x in re.findall(r"\.text\.(\w+)", contents[item])}
+    pending = [item for item in objects if any(x["name"] in kept for x in item.kernels)]
+    needed = set()
+    while pending:
+        if (item := pending.pop()) not in needed:
+            needed.add(item)
+            pending += [homes[x] for x in re.findall(r"msl_\w+", contents[item]) if x in homes]
+    return needed
 
 
 def _batches(triple: str) -> list[list[KernelObject]]:
@@ -95,10 +113,12 @@ def _batches(triple: str) -> list[list[KernelObject]]:
 
 def _object(module: str, triple: str, isa: Isa | None) -> KernelObject:
     tools, source = [_COMPILER], module
-    if optimized_for(triple) != triple:
-        tools.append(_RETARGETER)
-        source = str(_object(module, optimized_for(triple), isa).stem)
-    key = fingerprint([module, *tools], f"{triple} {isa or baseline(triple)}")
+    target = f"{triple} {isa or baseline(triple)}"
+    if (origin := optimized_for(triple)) != triple:
+        namesake = isa and next(x for x in instruction_sets(origin) if x.name == isa.name)
+        stem = _object(module, origin, namesake).stem
+        tools, source, target = [_RETARGETER], str(stem), f"{target} {stem.name}"
+    key = fingerprint([module, *tools], target)
     return KernelObject(module, isa, cache_folder("kernels") / key, source)
 
 

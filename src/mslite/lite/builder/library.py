@@ -28,7 +28,7 @@ def compile_runtime(
 
     With `kept`, the tables list only the kernels of those names, and a linker drops the others.
     """
-    kernels = compile_kernels(toolchain.triple)
+    kernels = compile_kernels(toolchain.triple, kept)
     (folder / "generated.h").write_text(tables.header())
     (folder / "generated.c").write_text(
         tables.source(kernels, instruction_sets(toolchain.triple), kept)

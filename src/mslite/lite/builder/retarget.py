@@ -1,4 +1,4 @@
-"""Makes objects for another system from kernels that were optimized for Linux on the same machine.
+"""Makes objects for another system from kernels that were optimized for Linux on a like machine.
 
 Run as `python -m mslite.lite.builder.retarget [SOURCE_STEM STEM]...`. Only code generation differs
 between systems, and that is the short part.
@@ -14,14 +14,24 @@ from mslite._files import replacing
 from mslite.lite.builder.codegen import target_machine
 from mslite.lite.kernels.language.isa import TRIPLE
 
+_SECTION = re.compile(r' section "\.text\.([^"]*)"')
+
+
+def _for_this_format(assembly: str) -> str:
+    """ELF's linkers drop a function by its section, COFF's by its comdat, and others unaided."""
+    if "linux" in TRIPLE:
+        return assembly
+    if "windows" not in TRIPLE:
+        return _SECTION.sub("", assembly)
+    groups = [f"${name} = comdat nodeduplicate\n" for name in _SECTION.findall(assembly)]
+    return _SECTION.sub(r" comdat($\1)", assembly) + "".join(groups)
+
 
 def main(sources: list[str], stems: list[str]) -> None:
     machine = target_machine()
     for source, stem in zip(sources, stems, strict=True):
         text = str(llvm.parse_bitcode(Path(f"{source}.bc").read_bytes()))
-        if "linux" not in TRIPLE:  # The names of the sections are ELF's.
-            text = re.sub(r' section "\.text\.[^"]*"', "", text)
-        module = llvm.parse_assembly(text)
+        module = llvm.parse_assembly(_for_this_format(text))
         module.triple, module.data_layout = TRIPLE, str(machine.target_data)
         results = {".o": machine.emit_object(module), ".json": Path(f"{source}.json").read_bytes()}
         for suffix, content in results.items():
