@@ -1,0 +1,71 @@
+"""Compiles the Java interface with a JDK: the classes, and the C that binds them."""
+
+import io
+import os
+import re
+import shutil
+import subprocess
+import zipfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mslite.errors import Error
+from mslite.lite.builder.library import C_FLAGS, CORE
+from mslite.lite.builder.toolchain import Toolchain, run
+
+SOURCES = CORE.with_name("java")
+LIBRARY = "libmslite_jni.so"
+_INSTALL = "install a JDK (on Debian, default-jdk-headless), or set JAVA_HOME to one"
+
+
+@dataclass(frozen=True)
+class Jdk:
+    home: Path
+
+    @staticmethod
+    def find() -> "Jdk":
+        """The one in JAVA_HOME, or else the one whose javac is on the path."""
+        javac = shutil.which("javac", path=_bin_of(os.environ.get("JAVA_HOME")))
+        javac = javac or shutil.which("javac")
+        if not javac:
+            raise Error("there is no javac to compile the Java interface with", _INSTALL)
+        home = Path(javac).resolve().parents[1]
+        if not (home / "include/jni.h").exists():  # On macOS, and in version managers, a launcher.
+            command = javac, "-J-XshowSettings:properties", "-version"
+            settings = subprocess.run(command, capture_output=True, text=True, check=False).stderr
+            home = Path(found[1]) if (found := re.search(r"java\.home = (.*)", settings)) else home
+        if not (home / "include/jni.h").exists():
+            raise Error(f"the JDK in '{home}' has no include/jni.h", _INSTALL)
+        return Jdk(home)
+
+    def jar(self, scratch: Path) -> bytes:
+        folder = scratch / "classes"
+        # Java 8 is what Android takes. Newer compilers call it obsolete.
+        flags = "-J-XX:TieredStopAtLevel=1", "--release", "8", "-Xlint:-options", "-g"
+        sources = sorted(SOURCES.rglob("*.java"))
+        run(self.home / "bin/javac", *flags, "-encoding", "UTF-8", "-d", folder, *sources)
+        classes = sorted(folder.rglob("*.class"))
+        return zipped({x.relative_to(folder).as_posix(): x.read_bytes() for x in classes})
+
+    def binding(self, toolchain: Toolchain, flags: Sequence[str], scratch: Path) -> Path:
+        """The object file of the native methods."""
+        target = scratch / "jni.o"
+        includes = (f"-I{folder}" for folder in (CORE, SOURCES, self.home / "include"))
+        toolchain.run(*C_FLAGS, *flags, *includes, "-c", SOURCES / "jni.c", "-o", target)
+        return target
+
+
+def _bin_of(home: str | None) -> str:
+    return os.path.join(home, "bin") if home else ""
+
+
+def zipped(files: Mapping[str, bytes]) -> bytes:
+    """The same files give the same bytes."""
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w") as archive:
+        for name, content in files.items():
+            entry = zipfile.ZipInfo(name)
+            entry.external_attr = 0o644 << 16
+            archive.writestr(entry, content, zipfile.ZIP_DEFLATED)
+    return stream.getvalue()
