@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
+from support.tools import require_tool
 
 from mslite.cli import main
-from support.tools import require_tool
 
 QUICK_START = "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"
 

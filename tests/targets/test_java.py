@@ -92,10 +92,10 @@ def test_a_model_opens_from_a_descriptor_at_any_offset(scenario, models, expecte
 
 def test_texts_survive(scenario, tmp_path):
     source = onnx_model("(float[1, 3] x) => (float[1, 3] y) { y = Softmax(x) }")
-    source.graph.input[0].name = source.graph.node[0].input[0] = "größe𝑥"
+    source.graph.input[0].name = source.graph.node[0].input[0] = "größe𠀋"
     mslite.convert(source, labels=["猫", "🐈 chat", "é"]).save(path := tmp_path / "модель 🐈.msl")
     assert scenario("texts", path) == [
-        "[猫, 🐈 chat, é] [größe𝑥 float32[1, 3]] null",
+        "[猫, 🐈 chat, é] [größe𠀋 float32[1, 3]] null",
         f"BAD_FILE: cannot read '{path}?': No such file or directory",
         f"BAD_INPUT: '{path}\\0' holds a NUL character",
         "BAD_INPUT: the model has no graph '🐈'; it has: 'main'",
