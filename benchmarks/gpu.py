@@ -108,7 +108,7 @@ def main() -> None:
             for pool, (name, _) in (pair for pair in pairs if pair[1][1] == precision):
                 gpu, results[name] = pool.submit(measure, precision).result()
             report(precision, results)
-    print(f"\nOn {gpu}.")
+        print(f"\nOn {gpu}.", flush=True)
 
 
 if __name__ == "__main__":
