@@ -59,21 +59,30 @@ def source(
     """generated.c"""
     faults = ", ".join(f'"{abi.FAULT_TEXTS[fault]}"' for fault in abi.Fault)
     dtypes = ", ".join(f'{{"{dtype}", {dtype.numpy.itemsize}}}' for dtype in DType)
+    listed = {
+        isa: [k for k in kernels_of(objects, isa) if kept is None or k["name"] in kept]
+        for isa in sets
+    }
+    needed = {k[role] for own in listed.values() for k in own for role in ("opcode", "absorbs")}
     lines = [
         '#include "cpu.h"',
         '#include "tables.h"',
         f"const char *const msl_fault_texts[] = {{{faults}}};",
         f'const msl_dtype_info msl_dtypes[] = {{{{"?", 0}}, {dtypes}}};',
         f"const int msl_is_cropped = {int(kept is not None)};",
-        *_operators(),
+        *_operators(OPERATORS if kept is None else needed | {If.opcode, Loop.opcode}),
     ]
-    for isa in sets:
-        kernels = [k for item in objects if item.serves(isa) for k in item.kernels]
-        kernels = [kernel for kernel in kernels if kept is None or kernel["name"] in kept]
-        lines += _kernels(isa, sorted(kernels, key=lambda kernel: -kernel["priority"]))
+    for isa, kernels in listed.items():
+        lines += _kernels(isa, kernels)
     rows = (f'{{"{isa.name}", has_{isa.name}, kernels_{isa.name}}}' for isa in reversed(sets))
     lines.append(f"const msl_isa msl_isas[] = {{{', '.join(rows)}, {{0}}}};")
     return "\n".join(lines) + "\n"
+
+
+def kernels_of(objects: Sequence[KernelObject], isa: Isa) -> list[dict[str, Any]]:
+    """By falling priority."""
+    kernels = [kernel for item in objects if item.serves(isa) for kernel in item.kernels]
+    return sorted(kernels, key=lambda kernel: -kernel["priority"])
 
 
 def _schema_slots() -> Iterator[str]:
@@ -97,18 +106,20 @@ def _member(name: str, field: Field) -> str:
     return f"{_FIELD_TYPES[field.annotation]} {name}{extent}"
 
 
-def _operators() -> Iterator[str]:
+def _operators(described: Collection[int]) -> Iterator[str]:
+    """All keep their names, for a cropped library to say what it lacks."""
     rows = []
     op: Any
     for opcode, op in sorted(OPERATORS.items()):
         kinds = {name: _KINDS.get(kind, "INT") for name, kind in attribute_types(op).items()}
         entries = "".join(f'{{"{name}", MSL_ATTRIBUTE_{kind}}}, ' for name, kind in kinds.items())
-        attributes = f"(const msl_attribute_info[]){{{entries}}}" if kinds else "0"
+        has_list = kinds and opcode in described
+        attributes = f"(const msl_attribute_info[]){{{entries}}}" if has_list else "0"
         required, most = input_counts(op)
         mask = sum(1 << index for index in op.shape_operands)
         rows.append(
-            f'  {{{opcode}, "{op.__name__}", {required}, {-1 if most is None else most}, '
-            f"{op.output_count}, {mask}, {len(kinds)}, {attributes}}},"
+            f'  {{"{op.__name__}", {attributes}, {opcode}, {mask}, {required}, '
+            f"{-1 if most is None else most}, {op.output_count}, {len(kinds) if has_list else 0}}},"
         )
     yield from ["const msl_operator msl_operators[] = {", *rows, "  {0}};"]
 

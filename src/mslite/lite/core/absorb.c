@@ -32,7 +32,7 @@ static bool try_kernel(msl_heap *heap, msl_graph *graph, const msl_kernel *kerne
 
 bool msl_reads_only_constants(const msl_graph *graph, const msl_step *step) {
   for (int32_t i = 0; i < step->input_count; i++) {
-    if (step->inputs[i] != MSL_NONE && !graph->values[step->inputs[i]].declared.data) return false;
+    if (step->inputs[i] != MSL_NONE && !graph->values[step->inputs[i]].declared->data) return false;
   }
   return true;
 }
@@ -49,7 +49,15 @@ static bool absorb_operand(msl_model *model, msl_graph *graph, msl_step *step, i
     if (kernel->opcode != step->op->opcode || kernel->absorbs != inner->op->opcode) continue;
     bool must_stay = between->readers > 1 || inner->is_taken;
     if (must_stay && !msl_reads_only_constants(graph, inner)) return true;
-    if (!try_kernel(&model->heap, graph, kernel, step, operand, inner, &is_merged)) return false;
+    /* On a copy first, so that a kernel that declines takes none of the model's memory. */
+    msl_heap trial = {0};
+    msl_step copy = *step;
+    bool has_room = try_kernel(&trial, graph, kernel, &copy, operand, inner, &is_merged);
+    msl_heap_release(&trial);
+    if (has_room && is_merged) {
+      has_room = try_kernel(&model->heap, graph, kernel, step, operand, inner, &is_merged);
+    }
+    if (!has_room) return false;
   }
   if (is_merged && !--between->readers) inner->op = NULL;
   return true;

@@ -25,7 +25,7 @@ msl_status msl_reserve(msl_interpreter *self, msl_buffer *buffer, uint64_t bytes
   }
   if (kept) memcpy(data, buffer->data, (size_t)kept);
   msl_release(buffer->data);
-  *buffer = (msl_buffer){data, bytes};
+  *buffer = (msl_buffer){data, (size_t)bytes};
   self->total_bytes = others + bytes;
   return MSL_OK;
 }
@@ -45,8 +45,8 @@ bool msl_fits_declaration(const msl_value *value, const msl_value *declared) {
 }
 
 bool msl_bind(msl_frame *frame, int32_t index, const msl_value *source) {
-  if (!msl_fits_declaration(source, &frame->graph->values[index].declared)) return false;
-  frame->slots[index].value = *source;
+  if (!msl_fits_declaration(source, frame->graph->values[index].declared)) return false;
+  memmove(&frame->slots[index]->value, source, msl_used_bytes(source->rank));
   return true;
 }
 
@@ -58,7 +58,9 @@ static bool holds(const msl_buffer *buffer, const uint8_t *data) {
 static bool is_an_output(const msl_interpreter *self, const uint8_t *data) {
   const msl_graph *graph = self->main->graph;
   for (int32_t i = 0; i < graph->outputs.count; i++) {
-    const msl_slot *slot = &self->main->slots[graph->values[graph->outputs.values[i]].root];
+    int32_t root = graph->values[graph->outputs.values[i]].root;
+    if (!msl_has_buffers(self->main, root)) continue;
+    const msl_slot *slot = self->main->slots[root];
     if (holds(&slot->own, data) || holds(&slot->spare, data)) return true;
   }
   return holds(&self->arena, data);
@@ -77,14 +79,14 @@ msl_status msl_check_input(msl_interpreter *self, int32_t position, const msl_te
                     port->name);
   }
   value->element_bytes = msl_dtypes[value->dtype].bytes;
-  if (msl_fits_declaration(value, &graph->values[graph->inputs.values[position]].declared))
+  if (msl_fits_declaration(value, graph->values[graph->inputs.values[position]].declared))
     return MSL_OK;
   return msl_fail(self->error, MSL_BAD_INPUT, "input '%s' is %t, but the model expects %p",
                   port->name, value, port);
 }
 
 msl_status msl_bind_input(msl_interpreter *self, int32_t position, const msl_tensor *given) {
-  msl_slot *slot = &self->main->slots[self->main->graph->inputs.values[position]];
+  msl_slot *slot = self->main->slots[self->main->graph->inputs.values[position]];
   msl_value value;
   MSL_TRY(msl_check_input(self, position, given, &value));
   if (is_an_output(self, value.data)) return msl_hold(self, slot, &value);
@@ -104,7 +106,7 @@ msl_status msl_hold(msl_interpreter *self, msl_slot *slot, const msl_value *valu
   if (value->size) memmove(filled.data, value->data, (size_t)msl_bytes_of(value));
   slot->spare = slot->own;
   slot->own = filled;
-  slot->value = *value;
+  memmove(&slot->value, value, msl_used_bytes(value->rank));
   slot->value.data = filled.data;
   return MSL_OK;
 }

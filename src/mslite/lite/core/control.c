@@ -41,7 +41,7 @@ static msl_status require(const control *c, bool holds) {
 }
 
 static const msl_value *result_of(const msl_frame *frame, int32_t output) {
-  return &frame->slots[frame->graph->outputs.values[output]].value;
+  return &frame->slots[frame->graph->outputs.values[output]]->value;
 }
 
 static msl_status pass(const control *c, msl_frame *inner, int32_t input, const msl_value *value) {
@@ -51,8 +51,8 @@ static msl_status pass(const control *c, msl_frame *inner, int32_t input, const 
 /* The buffers alternate, because the subgraph's other results may still lie in the last one. */
 static msl_status keep(const control *c, int32_t output, const msl_value *value) {
   int32_t index = c->step->outputs[output];
-  MSL_TRY(require(c, msl_fits_declaration(value, &c->frame->graph->values[index].declared)));
-  return msl_hold(c->self, &c->frame->slots[index], value);
+  MSL_TRY(require(c, msl_fits_declaration(value, c->frame->graph->values[index].declared)));
+  return msl_hold(c->self, c->frame->slots[index], value);
 }
 
 static msl_status run_if(const control *c) {
@@ -66,9 +66,10 @@ static msl_status run_if(const control *c) {
 }
 
 static msl_status start_stack(const control *c, int32_t output) {
-  msl_slot *slot = &c->frame->slots[c->step->outputs[output]];
+  msl_slot *slot = c->frame->slots[c->step->outputs[output]];
   msl_value *stack = &slot->value;
-  *stack = c->frame->graph->values[c->step->outputs[output]].declared;
+  const msl_value *declared = c->frame->graph->values[c->step->outputs[output]].declared;
+  memcpy(stack, declared, msl_used_bytes(declared->rank));
   for (int axis = 0; axis < stack->rank; axis++) {
     if (stack->shape[axis] < 0) stack->shape[axis] = 0;
   }
@@ -79,7 +80,7 @@ static msl_status start_stack(const control *c, int32_t output) {
 
 static msl_status push(const control *c, int32_t output, const msl_value *row) {
   int32_t index = c->step->outputs[output];
-  msl_slot *slot = &c->frame->slots[index];
+  msl_slot *slot = c->frame->slots[index];
   msl_value grown = slot->value;
   size_t shape_bytes = 8 * (size_t)row->rank;
   MSL_TRY(require(c, row->dtype == grown.dtype && row->rank + 1 == grown.rank));
@@ -117,7 +118,7 @@ static msl_status run_loop(const control *c) {
     MSL_TRY(require(c, limit->size == 1 && condition->size == 1));
     if (iteration >= *(const int64_t *)limit->data || !condition->data[0]) return MSL_OK;
     for (int32_t i = 0; i < carried; i++) {
-      MSL_TRY(pass(c, body, LOOP_OPERANDS + i, &c->frame->slots[step->outputs[i]].value));
+      MSL_TRY(pass(c, body, LOOP_OPERANDS + i, &c->frame->slots[step->outputs[i]]->value));
     }
     MSL_TRY(msl_run_frame(c->self, body));
     for (int32_t i = 0; i < step->output_count; i++) {

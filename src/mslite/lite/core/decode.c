@@ -3,6 +3,7 @@
 
 #include "message.h"
 #include "model.h"
+#include "platform.h"
 
 /* Kernels multiply attributes by sizes, which must not overflow. */
 #define MAX_ATTRIBUTE ((int64_t)1 << 22)
@@ -40,13 +41,16 @@ bool msl_count_elements(msl_value *value) {
 }
 
 static msl_status decode_value(const decoder *d, fb_table table, msl_value_info *info) {
-  msl_value *value = &info->declared;
   fb_vector shape = fb_list(d->head, table, FB_VALUE_SHAPE, 8);
-  value->dtype = (int64_t)fb_scalar(d->head, table, FB_VALUE_DTYPE, 1, 0);
-  value->rank = shape.count;
-  if (!value->dtype || value->dtype > MSL_UINT64 || value->rank > MSL_MAX_RANK) {
+  uint8_t dtype = (uint8_t)fb_scalar(d->head, table, FB_VALUE_DTYPE, 1, 0);
+  if (!dtype || dtype > MSL_UINT64 || shape.count > MSL_MAX_RANK) {
     return damaged(d, "a tensor has an unknown type");
   }
+  size_t bytes = msl_used_bytes(MSL_BARE_METAL ? shape.count : MSL_MAX_RANK);
+  msl_value *value = info->declared = msl_heap_take(&d->model->heap, 1, bytes);
+  if (!value) return msl_out_of_memory(d->error);
+  value->dtype = dtype;
+  value->rank = shape.count;
   value->element_bytes = msl_dtypes[value->dtype].bytes;
   memcpy(value->shape, fb_items(d->head, shape), 8 * (size_t)shape.count);
   info->producer = MSL_NONE;
@@ -86,7 +90,7 @@ static msl_status decode_ports(const decoder *d, fb_vector list, msl_ports *port
     fb_table table = fb_table_at(d->head, list, i);
     int32_t index = ports->values[i] = (int32_t)fb_scalar(d->head, table, FB_PORT_VALUE, 4, 0);
     MSL_TRY(ports == &d->graph->inputs ? define(d, index, MSL_NONE) : use(d, index));
-    const msl_value *value = &d->graph->values[index].declared;
+    const msl_value *value = d->graph->values[index].declared;
     fb_vector names = fb_list(d->head, table, FB_PORT_AXIS_NAMES, 4);
     msl_port *port = &ports->ports[i];
     port->name = fb_string(d->head, table, FB_PORT_NAME);
@@ -95,7 +99,7 @@ static msl_status decode_ports(const decoder *d, fb_vector list, msl_ports *port
     port->dtype = (int32_t)value->dtype;
     port->rank = (int32_t)value->rank;
     for (int axis = 0; axis < MSL_MAX_RANK; axis++) {
-      port->shape[axis] = value->shape[axis];
+      port->shape[axis] = axis < port->rank ? value->shape[axis] : 0;
       port->axis_names[axis] = axis < names.count ? fb_string_at(d->head, names, axis) : "";
     }
   }
@@ -186,6 +190,7 @@ static msl_status decode_step(const decoder *d, fb_table table, msl_step *step) 
   }
   MSL_TRY(decode_operands(d, table, step));
   fb_vector attributes = fb_list(d->head, table, FB_NODE_ATTRIBUTES, 4);
+  if (!step->op->attributes && msl_is_cropped) attributes.count = 0; /* No kernel will read them. */
   if (attributes.count > step->op->attribute_count) return damaged(d, "an attribute is unknown");
   if (!MSL_TAKE(&d->model->heap, step->attributes, step->op->attribute_count)) {
     return msl_out_of_memory(d->error);

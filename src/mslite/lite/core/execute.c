@@ -16,6 +16,10 @@ typedef struct {
 
 static void poll(msl_interpreter *self) {
   if (!self->options.should_stop || self->is_cancelled) return;
+  if (MSL_BARE_METAL) {
+    self->is_cancelled = self->options.should_stop(self->options.context);
+    return;
+  }
   int64_t now = msl_nanoseconds();
   if (now < self->next_poll_nanoseconds) return;
   if (self->next_poll_nanoseconds)
@@ -48,7 +52,7 @@ msl_status msl_step_failed(msl_interpreter *self, msl_frame *frame, int32_t inde
   const msl_ports *inputs = &self->main->graph->inputs;
   for (int32_t i = 0; i < inputs->count; i++) {
     msl_append(self->error, "%s '%s' is %t for %p", i ? ";" : "", inputs->ports[i].name,
-               &self->main->slots[inputs->values[i]].value, &inputs->ports[i]);
+               &self->main->slots[inputs->values[i]]->value, &inputs->ports[i]);
   }
   return MSL_BAD_INPUT;
 }
@@ -58,7 +62,7 @@ msl_status msl_run_step(msl_interpreter *self, msl_frame *frame, int32_t index) 
   msl_call *call = &frame->calls[index];
   msl_node *node = &call->node;
   if (!step->kernel) return msl_run_control(self, frame, index);
-  if (step->is_taken) {
+  if (!MSL_BARE_METAL && step->is_taken) {
     poll(self);
     MSL_TRY(check_cancelled(self));
     return step->part ? msl_run_part(self, frame, step->part) : MSL_OK;
@@ -97,7 +101,7 @@ static void show_results(msl_interpreter *self, const msl_frame *frame, int32_t 
   const int32_t *results = step->part ? msl_outputs_of(step->part) : step->outputs;
   for (int32_t i = 0; i < (step->part ? step->part->output_count : step->output_count); i++) {
     int32_t producer = frame == self->main ? frame->graph->values[results[i]].producer : MSL_NONE;
-    show(self, producer, results[i], msl_tensor_of(&frame->slots[results[i]].value));
+    show(self, producer, results[i], msl_tensor_of(&frame->slots[results[i]]->value));
   }
 }
 
@@ -110,10 +114,11 @@ msl_status msl_run_frame(msl_interpreter *self, msl_frame *frame) {
     MSL_TRY(msl_plan_segment(self, frame, index));
     for (int32_t s = graph->segments[index].first; s < graph->segments[index].stop; s++) {
       if (graph->steps[s].is_early && !msl_is_view(&graph->steps[s])) continue;
-      int64_t start = self->options.profile ? msl_nanoseconds() : 0;
+      bool is_timed = !MSL_BARE_METAL && self->options.profile;
+      int64_t start = is_timed ? msl_nanoseconds() : 0;
       MSL_TRY(msl_run_step(self, frame, s));
       if (self->watcher) show_results(self, frame, s);
-      if (self->options.profile) {
+      if (is_timed) {
         frame->calls[s].nanoseconds += msl_nanoseconds() - start;
         frame->calls[s].flops += frame->calls[s].node.flops;
       }

@@ -7,6 +7,16 @@
 #include "message.h"
 #include "platform.h"
 
+static bool open_slot(msl_heap *heap, msl_value *declared, msl_slot **slot) {
+  if (MSL_BARE_METAL && declared->data) {
+    *slot = (msl_slot *)declared;
+    return true;
+  }
+  if (!MSL_TAKE(heap, *slot, 1)) return false;
+  memcpy(&(*slot)->value, declared, msl_used_bytes(declared->rank));
+  return true;
+}
+
 static bool open_frame(msl_interpreter *self, const msl_graph *graph, int32_t *block_count) {
   msl_frame *frame = msl_frame_of(self, graph);
   if (!MSL_TAKE(&self->heap, frame->slots, graph->value_count) ||
@@ -14,9 +24,10 @@ static bool open_frame(msl_interpreter *self, const msl_graph *graph, int32_t *b
       !MSL_TAKE(&self->heap, frame->plans, graph->segment_count)) {
     return false;
   }
+  for (int32_t i = 0; i < graph->value_count; i++) {
+    if (!open_slot(&self->heap, graph->values[i].declared, &frame->slots[i])) return false;
+  }
   frame->graph = graph;
-  for (int32_t i = 0; i < graph->value_count; i++)
-    frame->slots[i].value = graph->values[i].declared;
   int32_t blocks = 0;
   for (int32_t s = 0; s < graph->step_count; s++) {
     const msl_step *step = &graph->steps[s];
@@ -49,7 +60,10 @@ static msl_status find_graph(const msl_model *model, const char *name, const msl
 }
 
 static msl_status set_up(msl_interpreter *self, const msl_graph *graph, msl_error *error) {
-  if (self->options.backend) MSL_TRY(msl_partition(self, &graph, error));
+  if (self->options.backend) {
+    if (MSL_BARE_METAL) return msl_fail(error, MSL_UNSUPPORTED, "this library takes no back end");
+    MSL_TRY(msl_partition(self, &graph, error));
+  }
   int32_t blocks = 0;
   if (!MSL_TAKE(&self->heap, self->frames, self->model->graph_count) ||
       !open_frame(self, graph, &blocks) || !MSL_TAKE(&self->heap, self->blocks, blocks) ||
@@ -91,9 +105,10 @@ static void forget_plans(msl_interpreter *self) {
     const msl_frame *frame = &self->frames[g];
     if (!frame->graph) continue;
     for (int32_t i = 0; i < frame->graph->value_count; i++) {
+      if (!msl_has_buffers(frame, i)) continue;
       bool is_input = frame == self->main && frame->graph->values[i].producer == MSL_NONE;
-      if (!is_input) msl_discard(self, &frame->slots[i].own);
-      msl_discard(self, &frame->slots[i].spare);
+      if (!is_input) msl_discard(self, &frame->slots[i]->own);
+      msl_discard(self, &frame->slots[i]->spare);
     }
     for (int32_t i = 0; i < frame->graph->segment_count; i++) {
       msl_discard(self, &frame->plans[i].watched);
@@ -108,7 +123,7 @@ void msl_interpreter_close(msl_interpreter *self) {
   msl_pool_close(self->pool);
   self->main = NULL; /* So that the inputs' buffers go too. */
   forget_plans(self);
-  msl_release_parts(self);
+  if (!MSL_BARE_METAL) msl_release_parts(self);
   msl_model_close(self->partitioned);
   msl_heap_release(&self->heap);
   msl_release(self);
@@ -178,7 +193,7 @@ msl_status msl_run(msl_interpreter *self, const msl_tensor *inputs, size_t input
       check_count(self, "outputs", output_count, ports->count - self->main->graph->state_count));
   MSL_TRY(attempt(self, run_with_states));
   for (size_t i = 0; i < output_count; i++) {
-    outputs[i] = msl_tensor_of(&self->main->slots[ports->values[i]].value);
+    outputs[i] = msl_tensor_of(&self->main->slots[ports->values[i]]->value);
   }
   return msl_advance_states(self);
 }

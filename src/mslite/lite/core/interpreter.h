@@ -4,20 +4,21 @@
 
 #include "arena.h"
 #include "model.h"
+#include "platform.h"
 #include "pool.h"
 #include "watch.h"
 
 /* Memory that counts against the memory limit, and only grows until that is reached. */
 typedef struct {
   uint8_t *data;
-  uint64_t capacity;
+  size_t capacity;
 } msl_buffer;
 
 typedef struct {
   msl_value value;
   msl_buffer own;
   msl_buffer spare; /* takes the next value, while the last may still be read */
-  uint64_t offset;  /* in the arena */
+  size_t offset;    /* in the arena */
   int32_t block;
   bool has_started; /* of a state: a run or the caller has given it a value */
 } msl_slot;
@@ -25,7 +26,7 @@ typedef struct {
 typedef struct {
   msl_node node;
   uint64_t packing_bytes; /* at the start of its scratch, for weights that are not constant */
-  uint64_t scratch_offset;
+  size_t scratch_offset;
   int32_t scratch_block;
   int64_t nanoseconds;
   double flops;
@@ -39,7 +40,7 @@ typedef struct {
 /* One graph's state. The arrays run parallel to the graph's values, steps and segments. */
 typedef struct {
   const msl_graph *graph;
-  msl_slot *slots;
+  msl_slot **slots; /* on bare metal, a constant's is only the model's value */
   msl_call *calls;
   msl_plan *plans;
 } msl_frame;
@@ -69,9 +70,13 @@ static inline msl_frame *msl_frame_of(const msl_interpreter *self, const msl_gra
   return &self->frames[graph - self->model->graphs];
 }
 
+static inline bool msl_has_buffers(const msl_frame *frame, int32_t index) {
+  return !MSL_BARE_METAL || !frame->graph->values[index].declared->data;
+}
+
 /* Gives a result its address. It is done on every run, as another segment may move the arena. */
 static inline uint8_t *msl_locate(const msl_interpreter *self, msl_frame *frame, int32_t index) {
-  msl_slot *slot = &frame->slots[index];
+  msl_slot *slot = frame->slots[index];
   bool in_arena = frame->graph->values[index].in_arena;
   return slot->value.data = in_arena ? self->arena.data + slot->offset : slot->own.data;
 }

@@ -1,4 +1,6 @@
 /* Gives each step its kernel, and packs constant weights once for all interpreters. */
+#include <string.h>
+
 #include "control.h"
 #include "message.h"
 #include "model.h"
@@ -13,8 +15,8 @@ bool msl_connect(msl_heap *heap, msl_node *node, const msl_step *step, void *val
   node->attributes = (uint8_t *)step->attributes;
   for (int32_t i = 0; i < step->input_count + step->output_count; i++) {
     int32_t index = i < step->input_count ? step->inputs[i] : step->outputs[i - step->input_count];
-    if (index != MSL_NONE)
-      node->inputs[i].value = (void *)((uint8_t *)values + stride * (size_t)index);
+    if (index == MSL_NONE) continue;
+    memcpy(&node->inputs[i].value, (uint8_t *)values + stride * (size_t)index, sizeof(void *));
   }
   return true;
 }
@@ -77,7 +79,7 @@ msl_status msl_choose_kernels(msl_model *model, msl_error *error) {
   msl_heap heap = {0};
   uint64_t bytes;
   msl_status status = sweep(model, &heap, &bytes, error);
-  if (status == MSL_OK) {
+  if (status == MSL_OK && (bytes || !MSL_BARE_METAL)) {
     model->packed = msl_allocate((size_t)bytes);
     status = model->packed ? sweep(model, &heap, &bytes, error) : msl_out_of_memory(error);
   }

@@ -14,7 +14,8 @@ typedef struct msl_graph msl_graph;
 typedef struct msl_graph_part msl_graph_part;
 
 typedef struct {
-  msl_value declared; /* -1 for dynamic sizes; only a constant has data */
+  /* -1 for dynamic sizes; only a constant has data. On bare metal it ends with its last axis. */
+  msl_value *declared;
   bool is_defined;
   bool decides_shapes; /* a plan depends on its elements */
   bool in_arena;       /* else it is a constant, an input, a view, or has a buffer of its own */
@@ -87,13 +88,18 @@ msl_status msl_choose_kernel(const msl_isa *isa, msl_step *step, msl_node *node,
 void msl_find_early_steps(msl_graph *graph);
 bool msl_reads_only_constants(const msl_graph *graph, const msl_step *step);
 
-/* Points a node at a step's attributes and at values, which lie `stride` bytes apart. */
+/* Points a node at a step's attributes and at values, whose addresses lie `stride` bytes apart. */
 bool msl_connect(msl_heap *heap, msl_node *node, const msl_step *step, void *values, size_t stride);
 /* Sets value->size. False if a size is negative or the tensor is too large. */
 bool msl_count_elements(msl_value *value);
 
 static inline uint64_t msl_bytes_of(const msl_value *value) {
   return (uint64_t)(value->size * value->element_bytes);
+}
+
+/* The part of a value that is in use. */
+static inline size_t msl_used_bytes(int64_t rank) {
+  return offsetof(msl_value, shape) + sizeof(int64_t) * (size_t)rank;
 }
 
 static inline uint64_t msl_aligned(uint64_t bytes) {

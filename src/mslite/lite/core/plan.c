@@ -11,7 +11,7 @@ static uint64_t visit_watched(const msl_frame *frame, const msl_segment *segment
                               bool *differs) {
   uint64_t at = 0;
   for (int32_t i = 0; i < segment->watched_count; i++) {
-    const msl_value *value = &frame->slots[segment->watched[i] / 2].value;
+    const msl_value *value = &frame->slots[segment->watched[i] / 2]->value;
     const void *parts[] = {value->shape, value->data};
     uint64_t sizes[] = {8 * (uint64_t)value->rank, segment->watched[i] % 2 * msl_bytes_of(value)};
     for (int part = 0; part < 2; at += sizes[part++]) {
@@ -46,11 +46,11 @@ static msl_status plan_step(msl_interpreter *self, msl_frame *frame, int32_t ind
   bool is_empty = true;
   for (int32_t i = 0; i < step->output_count; i++) {
     const msl_value_info *info = &frame->graph->values[step->outputs[i]];
-    msl_slot *slot = &frame->slots[step->outputs[i]];
+    msl_slot *slot = frame->slots[step->outputs[i]];
     if (!msl_count_elements(&slot->value)) {
       return msl_step_failed(self, frame, index, "the result has a negative or a huge size");
     }
-    if (!msl_fits_declaration(&slot->value, &info->declared)) {
+    if (!msl_fits_declaration(&slot->value, info->declared)) {
       return msl_step_failed(self, frame, index, msl_fault_texts[MSL_FAULT_MISMATCH]);
     }
     is_empty &= slot->value.size == 0;
@@ -58,7 +58,7 @@ static msl_status plan_step(msl_interpreter *self, msl_frame *frame, int32_t ind
       MSL_TRY(msl_reserve(self, &slot->own, msl_bytes_of(&slot->value), 0));
     }
   }
-  if (step->is_taken) {
+  if (!MSL_BARE_METAL && step->is_taken) {
     node->tasks = node->shared_bytes = node->overwrites = 0;
     return step->part ? msl_compile_part(self, frame, step->part) : MSL_OK;
   }
@@ -78,7 +78,7 @@ static msl_status plan_step(msl_interpreter *self, msl_frame *frame, int32_t ind
 static int32_t block_of(const msl_frame *frame, int32_t value) {
   if (value == MSL_NONE) return MSL_NONE;
   int32_t root = frame->graph->values[value].root;
-  return frame->graph->values[root].in_arena ? frame->slots[root].block : MSL_NONE;
+  return frame->graph->values[root].in_arena ? frame->slots[root]->block : MSL_NONE;
 }
 
 /* The block of an input that dies here, and that the kernel lets its output overwrite. */
@@ -105,7 +105,7 @@ static uint64_t lay_out(msl_interpreter *self, msl_frame *frame, const msl_segme
   for (int32_t s = segment->first; s < segment->stop; s++) {
     for (int32_t i = 0; i < graph->steps[s].output_count; i++) {
       int32_t index = graph->steps[s].outputs[i];
-      msl_slot *slot = &frame->slots[index];
+      msl_slot *slot = frame->slots[index];
       if (!graph->values[index].in_arena) continue;
       slot->block = i == 0 ? reusable_block(self, frame, s) : MSL_NONE;
       if (slot->block == MSL_NONE) {
@@ -124,7 +124,7 @@ static uint64_t lay_out(msl_interpreter *self, msl_frame *frame, const msl_segme
     msl_call *call = &frame->calls[s];
     call->scratch_offset = call->scratch_block == MSL_NONE ? 0 : blocks[call->scratch_block].offset;
     for (int32_t i = 0; i < graph->steps[s].output_count; i++) {
-      msl_slot *slot = &frame->slots[graph->steps[s].outputs[i]];
+      msl_slot *slot = frame->slots[graph->steps[s].outputs[i]];
       if (graph->values[graph->steps[s].outputs[i]].in_arena)
         slot->offset = blocks[slot->block].offset;
     }

@@ -1,10 +1,18 @@
 /* All that the core asks of the system, threads aside. Each has its file in platform/. */
 #pragma once
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-/* Aligned to 64 bytes. NULL on failure. */
+/* A microcontroller: memory is a caller's small arena, and there are no clock and no back ends. */
+#ifndef MSL_BARE_METAL
+#define MSL_BARE_METAL 0
+#endif
+
+/* Aligned to 64 bytes, or to 8 on bare metal. NULL on failure. */
 void *msl_allocate(size_t bytes);
+/* Only on bare metal: lengthens a block where it lies, if there is room. */
+bool msl_extend(void *block, size_t more_bytes);
 void msl_release(void *block);
 
 /* Returns NULL, or the reason for failing. */

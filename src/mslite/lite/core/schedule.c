@@ -10,7 +10,7 @@ static bool plan_reads(const msl_step *step, int32_t input) {
 
 static bool is_known_early(const msl_graph *graph, int32_t index) {
   const msl_value_info *value = &graph->values[index];
-  return value->producer == MSL_NONE ? value->declared.data != NULL
+  return value->producer == MSL_NONE ? value->declared->data != NULL
                                      : graph->steps[value->producer].is_early;
 }
 
@@ -42,6 +42,12 @@ static bool must_cut(const msl_graph *graph, int32_t first, int32_t s) {
             graph->values[index].producer >= first && !is_known_early(graph, index);
   }
   return cuts;
+}
+
+static int32_t next_cut(const msl_graph *graph, int32_t first) {
+  int32_t stop = first + 1;
+  while (stop < graph->step_count && !must_cut(graph, first, stop)) stop++;
+  return stop;
 }
 
 static void find_lifetimes(msl_graph *graph) {
@@ -81,7 +87,7 @@ static int32_t list_watched(const msl_graph *graph, const msl_segment *segment, 
     for (int32_t i = 0; i < step->input_count; i++) {
       if (step->inputs[i] == MSL_NONE) continue;
       const msl_value_info *value = &graph->values[step->inputs[i]];
-      if (value->declared.data || value->producer >= segment->first) continue;
+      if (value->declared->data || value->producer >= segment->first) continue;
       bool is_compiled_in = step->is_taken && is_known_early(graph, step->inputs[i]);
       if (watched) watched[count] = 2 * step->inputs[i] + (plan_reads(step, i) || is_compiled_in);
       count++;
@@ -93,9 +99,11 @@ static int32_t list_watched(const msl_graph *graph, const msl_segment *segment, 
 msl_status msl_schedule(msl_heap *heap, msl_graph *graph, msl_error *error) {
   msl_find_early_steps(graph);
   find_lifetimes(graph);
-  if (!MSL_TAKE(heap, graph->segments, graph->step_count)) return msl_out_of_memory(error);
+  int32_t count = 0;
+  for (int32_t first = 0; first < graph->step_count; first = next_cut(graph, first)) count++;
+  if (!MSL_TAKE(heap, graph->segments, count)) return msl_out_of_memory(error);
   for (int32_t first = 0, stop; first < graph->step_count; first = stop) {
-    for (stop = first + 1; stop < graph->step_count && !must_cut(graph, first, stop);) stop++;
+    stop = next_cut(graph, first);
     msl_segment *segment = &graph->segments[graph->segment_count++];
     *segment = (msl_segment){.first = first, .stop = stop};
     find_arena_values(graph, segment);

@@ -9,13 +9,13 @@ static int32_t position_of(const msl_interpreter *self, size_t index) {
 }
 
 static msl_slot *slot_of(const msl_interpreter *self, size_t index) {
-  return &self->main->slots[self->main->graph->inputs.values[position_of(self, index)]];
+  return self->main->slots[self->main->graph->inputs.values[position_of(self, index)]];
 }
 
 static const msl_value *update_of(const msl_interpreter *self, size_t index) {
   const msl_graph *graph = self->main->graph;
   int32_t position = graph->outputs.count - graph->state_count + (int32_t)index;
-  return &self->main->slots[graph->outputs.values[position]].value;
+  return &self->main->slots[graph->outputs.values[position]]->value;
 }
 
 static int64_t size_named(const msl_interpreter *self, const char *name) {
@@ -23,7 +23,7 @@ static int64_t size_named(const msl_interpreter *self, const char *name) {
   for (size_t i = 0; *name && (port = msl_input(self, i)); i++) {
     for (int axis = 0; axis < port->rank; axis++) {
       if (strcmp(port->axis_names[axis], name)) continue;
-      return self->main->slots[self->main->graph->inputs.values[i]].value.shape[axis];
+      return self->main->slots[self->main->graph->inputs.values[i]]->value.shape[axis];
     }
   }
   return 1;
@@ -53,13 +53,13 @@ msl_status msl_advance_states(msl_interpreter *self) {
   for (size_t index = 0; index < count; index++) {
     const msl_value *update = update_of(self, index);
     int32_t input = graph->inputs.values[position_of(self, index)];
-    if (!msl_fits_declaration(update, &graph->values[input].declared)) {
+    if (!msl_fits_declaration(update, graph->values[input].declared)) {
       return msl_fail(self->error, MSL_BAD_INPUT, "the state '%s' is %p, but its update is %t",
                       msl_state(self, index)->name, msl_state(self, index), update);
     }
     MSL_TRY(msl_reserve(self, &slot_of(self, index)->spare, msl_bytes_of(update), 0));
-    self->updates[index] =
-        *update; /* One state's update may be another state, which is about to change. */
+    /* One state's update may be another state, which is about to change. */
+    memcpy(&self->updates[index], update, msl_used_bytes(update->rank));
   }
   for (size_t index = 0; index < count; index++) {
     MSL_TRY(msl_hold(self, slot_of(self, index), &self->updates[index]));

@@ -11,7 +11,7 @@ typedef enum {
 
 typedef struct {
   char name[MSL_ATTRIBUTE_NAME_BYTES]; /* A pointer and its relocation would take twice as many. */
-  msl_attribute_kind kind;
+  uint8_t kind;                        /* an msl_attribute_kind */
 } msl_attribute_info;
 
 /* What a kernel finds at node->attributes, one for each declared attribute. */
@@ -25,14 +25,13 @@ typedef struct {
 } msl_attribute;
 
 typedef struct {
-  uint32_t opcode;
   const char *name;
-  int32_t required_inputs;
-  int32_t most_inputs;  /* -1 for any number */
-  int32_t output_count; /* -1 where subgraphs decide */
-  uint32_t shape_operands;
-  int32_t attribute_count;
-  const msl_attribute_info *attributes;
+  const msl_attribute_info *attributes; /* left out if a cropped library has no kernel for it */
+  uint16_t opcode, shape_operands;
+  int8_t required_inputs;
+  int8_t most_inputs;  /* -1 for any number */
+  int8_t output_count; /* -1 where subgraphs decide */
+  int8_t attribute_count;
 } msl_operator;
 
 /* kernels/language/kernel.py says what each function must do. */

@@ -23,7 +23,7 @@ static bool serves(const msl_compilation *compilation, const msl_frame *frame,
                    const msl_graph_part *part) {
   for (int32_t i = 0; i < part->value_count; i++) {
     const msl_tensor *tensor = &compilation->graph.tensors[i];
-    const msl_value *value = &frame->slots[part->values[i]].value;
+    const msl_value *value = &frame->slots[part->values[i]]->value;
     size_t bytes = is_computed(part, i) ? (size_t)msl_bytes_of(value) : 0;
     if (memcmp(tensor->shape, value->shape, 8 * (size_t)value->rank)) return false;
     if (bytes && memcmp(tensor->data, value->data, bytes)) return false;
@@ -46,10 +46,10 @@ static bool describe_part(msl_heap *heap, const msl_frame *frame, const msl_grap
                                .input_count = (size_t)part->input_count,
                                .output_count = (size_t)part->output_count};
   for (int32_t i = 0; i < part->value_count; i++) {
-    const msl_value *value = &frame->slots[part->values[i]].value;
+    const msl_value *value = &frame->slots[part->values[i]]->value;
     part->tensors[part->values[i]] = &tensors[i];
     tensors[i] = msl_tensor_of(value);
-    tensors[i].data = frame->graph->values[part->values[i]].declared.data;
+    tensors[i].data = frame->graph->values[part->values[i]].declared->data;
     if (!is_computed(part, i)) continue;
     uint8_t *copy; /* The next plan overwrites the original. */
     if (!MSL_TAKE(heap, copy, msl_bytes_of(value))) return false;
@@ -115,7 +115,7 @@ static msl_compilation *recall(const msl_interpreter *self, const msl_frame *fra
 msl_status msl_compile_part(msl_interpreter *self, const msl_frame *frame, msl_graph_part *part) {
   part->is_idle = true;
   for (int32_t i = 0; i < part->output_count; i++) {
-    part->is_idle &= frame->slots[msl_outputs_of(part)[i]].value.size == 0;
+    part->is_idle &= frame->slots[msl_outputs_of(part)[i]]->value.size == 0;
   }
   if (part->is_idle) return MSL_OK;
   msl_heap heap = {0};
@@ -134,7 +134,7 @@ msl_status msl_run_part(msl_interpreter *self, msl_frame *frame, const msl_graph
   const msl_backend *backend = self->options.backend;
   void **inputs = part->addresses, **outputs = inputs + part->input_count;
   for (int32_t i = 0; i < part->input_count; i++) {
-    inputs[i] = frame->slots[part->values[i]].value.data;
+    inputs[i] = frame->slots[part->values[i]]->value.data;
   }
   for (int32_t i = 0; i < part->output_count; i++) {
     outputs[i] = msl_locate(self, frame, msl_outputs_of(part)[i]);

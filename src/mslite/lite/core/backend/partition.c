@@ -35,11 +35,11 @@ static msl_status decode_again(const partitioner *p) {
 
 static bool computes_sizes(const msl_graph *graph, const msl_step *step) {
   if (step->op->opcode == MSL_OP_SHAPE) return true;
-  if (step->subgraphs[0] || graph->values[step->outputs[0]].declared.rank > 1) return false;
+  if (step->subgraphs[0] || graph->values[step->outputs[0]].declared->rank > 1) return false;
   for (int32_t i = 0; i < step->input_count; i++) {
     if (step->inputs[i] == MSL_NONE) continue;
     const msl_value_info *input = &graph->values[step->inputs[i]];
-    if (!input->declared.data && !input->decides_shapes) return false;
+    if (!input->declared->data && !input->decides_shapes) return false;
   }
   return !msl_reads_only_constants(graph, step);
 }
@@ -62,7 +62,7 @@ static bool offer_steps(partitioner *p, msl_graph *graph) {
     return false;
   }
   for (int32_t i = 0; i < graph->value_count; i++) {
-    declared[i] = msl_tensor_of(&graph->values[i].declared);
+    declared[i] = msl_tensor_of(graph->values[i].declared);
     tensors[i] = &declared[i];
   }
   for (msl_step *step = graph->steps; step < graph->steps + graph->step_count; step++) {

@@ -30,7 +30,7 @@ static void assign_roles(const finder *f, const msl_graph_part *part, const msl_
     if (index == MSL_NONE) continue;
     const msl_value_info *value = &f->graph->values[index];
     bool is_early = value->producer != MSL_NONE && f->graph->steps[value->producer].is_early;
-    if (value->declared.data) {
+    if (value->declared->data) {
       f->roles[index] = OTHER;
     } else if (is_early || msl_is_shape_operand(step, i)) {
       f->roles[index] = COMPUTED;
