@@ -50,6 +50,16 @@ def _parse_state(
 @click.option("--keep-float", metavar="GLOB", multiple=True, help="Layers not to quantize.")
 @click.option("--calibrator", metavar="NAME", help="mse (the default), minmax, percentile or kl.")
 @click.option("--tune", type=int, metavar="EPOCHS", help="Train the smaller model this long.")
+@click.option(
+    "--trainable",
+    metavar="GLOB|all",
+    multiple=True,
+    help="What can learn on the device; also head, biases[:GLOB] and adapters[:GLOB].",
+)
+@click.option(
+    "--new-head", metavar="CLASSES", help="A number, a file of names, or SAMPLES' folder."
+)
+@click.option("--adapter-rank", type=int, metavar="N", help="The adapters' rank; 4 by default.")
 @options.as_json
 def convert(
     model: str,
@@ -69,7 +79,7 @@ def convert(
     if (output := settings.output) is None:
         raise click.UsageError("Missing option '-o' / '--output'.")
     sources = [model, config, settings.preprocess, settings.labels, settings.replay]
-    sources += settings.calibration, settings.validation
+    sources += settings.calibration, settings.validation, settings.new_head
     options.check_destination(output, *(x for x in sources if isinstance(x, str | os.PathLike)))
     conversion, result = run_steps(model, settings)
     conversion.model.save(output)

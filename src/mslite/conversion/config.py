@@ -37,6 +37,9 @@ class Config:
     keep_float: Any = None
     calibrator: Any = None
     tune: Any = None
+    trainable: Any = None
+    new_head: Any = None
+    adapter_rank: Any = None
 
     def options(self) -> Options:
         processing = self.preprocess or Processing()
@@ -79,6 +82,8 @@ def _read(path: PathLike) -> Config:
             elif not isinstance(value, Processing) and key != "labels":
                 remedy = "a model's outputs are processed under [scores]" * (key == "output")
                 raise Error(f"'{key}' in {where} must be a file's path, in quotes", remedy)
+    if isinstance(classes := table.get("new_head"), str):
+        table["new_head"] = str(folder / classes.replace("\\", "/"))
     if "no_verify" in table:
         table["verify"] = not table.pop("no_verify")
     return Config(**table)

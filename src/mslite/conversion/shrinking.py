@@ -120,7 +120,7 @@ def shrink(
     graphs = [drop_barriers(optimize(graph)), *others]
     model = finish(graphs, manifest | {"lossy": loss.to_dict()}, attached)
     variants.add(title, graph, model)
-    return replace(conversion, model=model, loss=loss)
+    return replace(conversion, model=model, loss=loss, shrunk=graph)
 
 
 def _without_samples(step: Step, graph: Graph, job: Job) -> Graph:

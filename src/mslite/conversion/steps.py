@@ -9,6 +9,7 @@ from mslite._files import PathLike, check_destination
 from mslite.conversion.config import Config, configure
 from mslite.conversion.reporting import report_conversion
 from mslite.conversion.shrinking import lossy_steps, shrink
+from mslite.conversion.training import make_trainable, sparing_learners, with_head
 from mslite.converter.pipeline import (
     Conversion,
     Options,
@@ -20,6 +21,7 @@ from mslite.converter.pytorch import is_module
 from mslite.converter.sources import Source
 from mslite.errors import CheckError, Error
 from mslite.ir.file import attachments
+from mslite.learning.choice import read_choice
 from mslite.lite import Model
 from mslite.replay.checking import Result, check_with
 from mslite.replay.embedding import for_device
@@ -53,6 +55,9 @@ def convert(
     keep_float: str | Sequence[str] | None = None,
     calibrator: str | None = None,
     tune: int | None = None,
+    trainable: str | Sequence[str] | None = None,
+    new_head: int | PathLike | Sequence[str] | None = None,
+    adapter_rank: int | None = None,
 ) -> Model:
     """Convert an ONNX, TFLite, MindIR, .mir or .msl model: a path, bytes or `onnx.ModelProto`.
 
@@ -84,6 +89,9 @@ def convert(
         keep_float=keep_float,
         calibrator=calibrator,
         tune=tune,
+        trainable=trainable,
+        new_head=new_head,
+        adapter_rank=adapter_rank,
     )
     conversion, _ = run_steps(model, settings, example_inputs)
     if settings.verify and conversion.verdict.skipped:
@@ -94,7 +102,8 @@ def convert(
 def run_steps(
     source: Any, config: Config, example_inputs: Any = None
 ) -> tuple[Conversion, Result | None]:
-    options, recorded = config.options(), config.replay
+    choice = read_choice(config.trainable, config.new_head is not None, config.adapter_rank)
+    options, recorded = with_head(config.options(), config), config.replay
     steps = lossy_steps(config)
     if config.report is not None:
         others = (x for name, x in vars(config).items() if name != "report")
@@ -108,7 +117,10 @@ def run_steps(
             # A lossy model's tolerances are wide enough to hide a mistake in the processing.
             result = check_with(runner_of(conversion.model), recorded, conversion.originals)
         if steps and (result is None or result.passed):
-            conversion, result = shrink(conversion, steps, config, trail), None
+            lossy = sparing_learners(config, conversion, choice) if choice else config
+            conversion, result = shrink(conversion, steps, lossy, trail), None
+        if choice and (result is None or result.passed):
+            conversion, result = make_trainable(conversion, choice, options.verify), None
     except CheckError as failure:
         if config.report is not None:
             unchecked = replace(options, verify=False)

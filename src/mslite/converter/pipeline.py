@@ -3,7 +3,7 @@
 import json
 import os
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from pathlib import Path
@@ -30,6 +30,7 @@ from mslite.ir.file.write import write_model
 from mslite.ir.graph import Graph
 from mslite.ir.transforms.markers import drop_barriers
 from mslite.lite import Model
+from mslite.lite._trainer import TRAINING_GRAPHS
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class Options:
     processing: Processing = field(default_factory=Processing)
     labels: PathLike | Sequence[str] = ()
     verify: bool = True
+    change_network: Callable[[Graph], Graph] | None = None
+    """Gets the first graph before its processing is baked in."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,8 @@ class Conversion:
     verdict: Verdict
     loss: Any = None
     """What the lossy steps did and cost, if there were any."""
+    shrunk: Graph | None = None
+    """What they made of the first graph, before the last passes."""
 
 
 def convert_source(source: Source, options: Options | None = None) -> Conversion:
@@ -86,7 +91,7 @@ def convert_module(module: Any, example_inputs: Any, options: Options) -> Conver
         path = call.export(Path(folder))
         conversion = convert_source(path, replace(options, input_shape={}))
         if options.verify:
-            is_bare = options.processing == Processing()
+            is_bare = options.processing == Processing() and not options.change_network
             bare = conversion if is_bare else convert_source(path, Options(state=options.state))
             call.check(bare.model)
     # Where no made-up input fits the model, the example has still checked it.
@@ -127,6 +132,13 @@ def _import(
     kept, layout = _kept_from(source) if origin["format"] == "msl" else ({}, None)
     if attachments.PROCESSING in kept and options.processing != Processing():
         raise Error("the model has its processing baked in already", "convert its source instead")
+    if options.change_network:
+        if attachments.PROCESSING in kept:
+            raise Error("the model has its processing baked in", "give its source a new head")
+        first = options.change_network(first)
+        kept = {name: x for name, x in kept.items() if name == attachments.TOLERANCES}
+    if kept.pop(attachments.TRAINING, None):
+        others = [graph for graph in others if graph.name not in TRAINING_GRAPHS]
     baked = bake(first, options.processing, _labels(options, first))
     given = {"input_shape": shapes, "state": dict(options.state)}
     manifest = {"mslite": mslite.__version__, "source": origin, "options": given}

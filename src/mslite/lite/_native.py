@@ -6,10 +6,12 @@ from ctypes import (
     c_char,
     c_char_p,
     c_double,
+    c_float,
     c_int,
     c_int32,
     c_int64,
     c_size_t,
+    c_uint32,
     c_uint64,
     c_void_p,
 )
@@ -81,10 +83,33 @@ class Sight(ctypes.Structure):
     _fields_ = (("context", c_void_p), ("step", c_int32), ("value", c_int32), ("result", Tensor))
 
 
+AddNoise = ctypes.CFUNCTYPE(c_int, c_void_p, POINTER(c_float), c_size_t)
+OnEpoch = ctypes.CFUNCTYPE(None, c_void_p, c_int32, c_int32, c_double)
+
+
+class Training(ctypes.Structure):
+    _fields_ = (
+        *((name, c_double) for name in ("rate", "pace", "momentum", "proximal")),
+        *((name, c_int32) for name in ("optimizer", "batch_size", "epochs")),
+        ("seed", c_uint32),
+        ("clip", c_double),
+        ("add_noise", AddNoise),
+        ("on_epoch", OnEpoch),
+        ("context", c_void_p),
+    )
+
+
+class Score(ctypes.Structure):
+    _fields_ = (("loss", c_double), ("accuracy", c_double))
+
+
+Delegate = ctypes.CFUNCTYPE(c_int, c_char_p, POINTER(Tensor), c_size_t, POINTER(Tensor))
 Watcher = ctypes.CFUNCTYPE(c_int, POINTER(Sight))
 CHECK_FAILED, NO_CHECK = 6, 7
 
 _HANDLE, _MESSAGE, _TENSORS = c_void_p, POINTER(Message), POINTER(Tensor)
+_SPAN, _BYTES = (c_size_t, c_size_t), (c_void_p, c_size_t)
+_LEARNING, _SCORE = (POINTER(Training), POINTER(c_double), _MESSAGE), POINTER(Score)
 # msl_run and msl_prepare are left out: checking their arguments would double the cost of a call.
 _SIGNATURES = {
     "msl_model_from_memory": (c_int, c_void_p, c_size_t, POINTER(_HANDLE), _MESSAGE),
@@ -104,6 +129,21 @@ _SIGNATURES = {
     "msl_set_state": (c_int, _HANDLE, c_size_t, _TENSORS, _MESSAGE),
     "msl_memory_use": (None, _HANDLE, POINTER(Memory)),
     "msl_profile": (c_int, _HANDLE, c_size_t, POINTER(Layer)),
+    "msl_trainer_open": (c_int, _HANDLE, POINTER(Options), POINTER(_HANDLE), _MESSAGE),
+    "msl_trainer_close": (None, _HANDLE),
+    "msl_trainer_delegate": (None, _HANDLE, Delegate),
+    "msl_trainer_add": (c_int, _HANDLE, _TENSORS, c_size_t, _TENSORS, _MESSAGE),
+    "msl_trainer_samples": (c_size_t, _HANDLE),
+    "msl_trainer_forget": (None, _HANDLE, c_size_t),
+    "msl_trainer_step": (c_int, _HANDLE, *_BYTES, *_LEARNING),
+    "msl_trainer_fit": (c_int, _HANDLE, *_SPAN, *_LEARNING),
+    "msl_trainer_evaluate": (c_int, _HANDLE, *_SPAN, _SCORE, _MESSAGE),
+    "msl_trainer_accept": (c_int, _HANDLE, *_SPAN, *_BYTES, _SCORE, _SCORE, _MESSAGE),
+    "msl_trainer_weight": (c_char_p, _HANDLE, c_size_t, _TENSORS),
+    "msl_trainer_set_weight": (c_int, _HANDLE, c_size_t, *_BYTES, _MESSAGE),
+    "msl_trainer_reset": (None, _HANDLE),
+    "msl_trainer_model": (c_int, _HANDLE, *map(POINTER, (_HANDLE, c_void_p, c_size_t)), _MESSAGE),
+    "msl_trainer_save": (c_int, _HANDLE, c_char_p, _MESSAGE),
 }
 
 

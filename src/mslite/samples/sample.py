@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
@@ -37,6 +37,8 @@ class Sample:
     raw: Raw
     label: int | None = None
     label_name: str = ""
+    values: NDArray[Any] | None = field(default=None, compare=False)
+    """The numbers of an array `label`, which need not be a class."""
 
     def class_among(self, labels: tuple[str, ...]) -> int | None:
         return find_label(self.label_name, labels) if self.label_name and labels else self.label

@@ -78,10 +78,10 @@ def _from_folder(folder: Folder, names: Collection[str], labels: Sequence[str]) 
     def read() -> Iterator[tuple[Sample, Any]]:
         for path, name, _ in folder.samples:
             raw, known = read_raw(path), classes.get(name, (None, ""))
-            if isinstance(raw, dict) and LABEL in raw and LABEL not in names:
-                own = _read_label(raw.pop(LABEL))
-                known = classes.get(name, own)
-            yield Sample(name, raw, *known), str(path)
+            label = raw.pop(LABEL, None) if isinstance(raw, dict) and LABEL not in names else None
+            if label is not None:
+                known = classes.get(name, _read_label(label))
+            yield Sample(name, raw, *known, _numbers(label)), str(path)
 
     return Samples(len(folder.samples), read)
 
@@ -107,7 +107,7 @@ def _from_rows(rows: Rows) -> Samples:
             is_text = not others and first.dtype.kind == "U" and first.size == 1
             known = (None, "") if label is None else _read_label(label)
             given = {key: array.copy() for key, array in arrays.items()}
-            yield Sample(name, first.item() if is_text else arrays, *known), given
+            yield Sample(name, first.item() if is_text else arrays, *known, _numbers(label)), given
 
     return Samples(rows.count, read)
 
@@ -124,6 +124,10 @@ def _classes(folder: Folder, labels: Sequence[str]) -> dict[str, tuple[int | Non
     )
     pairs = zip(labelled.samples, numbers, strict=True)
     return {x.name: (number, str(x.label) if by_name else "") for x, number in pairs}
+
+
+def _numbers(label: Any) -> Any:
+    return label if label is not None and label.dtype.kind in "biuf" else None
 
 
 def _read_label(label: Any) -> tuple[int | None, str]:

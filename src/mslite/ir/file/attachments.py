@@ -28,6 +28,8 @@ SELF_CHECK = "self-check"
 """Seeds, and digests of what each graph gave for them."""
 REPLAY = "replay"
 """A replay set that the user asked to embed."""
+TRAINING = "training"
+"""The sizes and the default rates of a trainable model."""
 
 
 def encode_labels(labels: Iterable[str]) -> bytes:

@@ -15,6 +15,8 @@ from mslite.lite.builder.toolchain import Toolchain
 
 CORE = Path(__file__).resolve().parents[1] / "core"
 C_FLAGS = ["-std=c11", "-O2", "-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra", "-Werror"]
+TRAINING = "(training)"
+"""Among the names of the kernels to keep, it keeps the trainer."""
 SYSTEM_LIBRARIES = ["-lm", "-pthread"]
 
 
@@ -41,6 +43,8 @@ def compile_runtime(
 
     sources = [x for x in sorted(CORE.rglob("*.c")) if x.parent.name != "platform"]
     sources += [CORE / f"platform/{name}.c" for name in toolchain.platform]
+    if kept is not None and TRAINING not in kept:
+        sources = [x for x in sources if x.parent.name != "training" and x.stem != "saving"]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         core = list(pool.map(compile_c, [*sources, folder / "generated.c"]))
     return core + [kernel.path for kernel in kernels]

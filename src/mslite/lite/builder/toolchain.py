@@ -21,7 +21,7 @@ class Toolchain:
     triple: str
     """For LLVM, which compiles the kernels."""
     compiler: tuple[str, ...]
-    platform: tuple[str, ...] = ("posix", "threads")
+    platform: tuple[str, ...] = ("posix", "threads", "saving")
     """The files of core/platform that serve this system."""
 
     @staticmethod

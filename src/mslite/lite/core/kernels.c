@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "control.h"
+#include "interpreter.h"
 #include "message.h"
 #include "model.h"
 #include "platform.h"
@@ -42,11 +43,40 @@ msl_status msl_choose_kernel(const msl_isa *isa, msl_step *step, msl_node *node,
 }
 
 const char *msl_kernel_at(const msl_model *model, size_t index) {
-  for (const msl_graph *graph = model->graphs; graph < model->graphs + model->graph_count; graph++) {
+  for (const msl_graph *graph = model->graphs; graph < model->graphs + model->graph_count;
+       graph++) {
     if (index < (size_t)graph->step_count) {
       return graph->steps[index].kernel ? graph->steps[index].kernel->name : "subgraph";
     }
     index -= (size_t)graph->step_count;
+  }
+  return NULL;
+}
+
+/* Whether what was packed for `old`, a step of the first graph, serves this node too. */
+static bool packs_alike(const msl_graph *first, const msl_step *old, const msl_step *step,
+                        const msl_node *node) {
+  if (old->kernel != step->kernel || old->input_count != step->input_count) return false;
+  for (int32_t i = 0; i < step->input_count; i++) {
+    const msl_value *x = node->inputs[i].value;
+    const msl_value *y = old->inputs[i] == MSL_NONE ? NULL : first->values[old->inputs[i]].declared;
+    if (x && y ? x->data != y->data || !msl_fits_declaration(x, y) : x != y) return false;
+  }
+  for (int i = 0; i < step->op->attribute_count; i++) {
+    const msl_attribute *a = &old->attributes[i], *b = &step->attributes[i];
+    if (a->count != b->count) return false;
+    bool is_list = a->count && step->op->attributes[i].kind == MSL_ATTRIBUTE_LIST;
+    if (is_list ? memcmp(a->list, b->list, 8 * (size_t)a->count)
+                : a->count && a->integer != b->integer)
+      return false;
+  }
+  return true;
+}
+
+/* A training graph repeats the frozen layers of the first, which must not be packed twice. */
+static const msl_step *twin_of(const msl_graph *first, const msl_step *step, const msl_node *node) {
+  for (const msl_step *old = first->steps; old < first->steps + first->step_count; old++) {
+    if (packs_alike(first, old, step, node)) return old;
   }
   return NULL;
 }
@@ -64,6 +94,12 @@ static msl_status sweep(msl_model *model, msl_heap *heap, uint64_t *bytes, msl_e
         MSL_TRY(msl_choose_kernel(model->isa, step, &node, error));
       const msl_kernel *kernel = step->kernel;
       if (!kernel || !kernel->pack || !node.inputs[kernel->packed_operand].value->data) continue;
+      bool is_alone = MSL_BARE_METAL || graph == model->graphs;
+      const msl_step *twin = is_alone ? NULL : twin_of(model->graphs, step, &node);
+      if (twin) {
+        step->packed = twin->packed;
+        continue;
+      }
       if (model->packed) {
         node.packed = step->packed = model->packed + *bytes;
         kernel->pack(&node);

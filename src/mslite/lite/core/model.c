@@ -10,9 +10,10 @@
 #define HEADER_BYTES 12
 
 /* Fletcher's sums over 32-bit words. Sixteen interleaved pairs of sums vectorize. */
-static bool has_right_checksum(const uint8_t *bytes, size_t size) {
+void msl_checksum(const uint8_t *bytes, size_t size, uint64_t found[2]) {
   enum { LANES = MSL_ALIGNMENT / 4 };
-  uint64_t sums[LANES] = {0}, sums_of_sums[LANES] = {0}, found[2] = {0, 0};
+  uint64_t sums[LANES] = {0}, sums_of_sums[LANES] = {0};
+  found[0] = found[1] = 0;
   for (size_t at = 0; at < size; at += MSL_ALIGNMENT) {
     const uint32_t *words = (const uint32_t *)(bytes + at);
     for (int lane = 0; lane < LANES; lane++) sums_of_sums[lane] += sums[lane] += words[lane];
@@ -21,6 +22,11 @@ static bool has_right_checksum(const uint8_t *bytes, size_t size) {
     found[0] += sums[lane];
     found[1] += LANES * sums_of_sums[lane] - (uint64_t)lane * sums[lane];
   }
+}
+
+static bool has_right_checksum(const uint8_t *bytes, size_t size) {
+  uint64_t found[2];
+  msl_checksum(bytes, size, found);
   return memcmp(found, bytes + size, sizeof found) == 0;
 }
 
@@ -36,7 +42,7 @@ static msl_status check_container(msl_model *model, const uint8_t *bytes, size_t
     return msl_fail(error, MSL_BAD_FILE,
                     "this is not an mslite model\nTo fix: make one with `mslite convert`");
   }
-  uint64_t head_bytes = 4 + (uint64_t) * (const uint32_t *)bytes;
+  uint64_t head_bytes = 4 + (uint64_t)*(const uint32_t *)bytes;
   if (head_bytes > size) return msl_fail(error, MSL_BAD_FILE, "the model is truncated%s", remedy);
   fb_buffer *head = &model->head;
   *head = (fb_buffer){bytes, (size_t)head_bytes, false};
@@ -158,6 +164,7 @@ void msl_model_close(msl_model *model) {
   if (model->mapped_bytes) msl_unmap_file(model->head.bytes, model->mapped_bytes);
   msl_heap_release(&model->heap);
   msl_release(model->packed);
+  msl_release(model->own_bytes);
   msl_release(model);
 }
 

@@ -75,7 +75,11 @@ struct msl_model {
   msl_graph *graphs;
   int32_t graph_count;
   uint8_t *packed;
+  uint8_t *own_bytes; /* its file, if a trainer made that */
 };
+
+/* `size` is a multiple of MSL_ALIGNMENT. */
+void msl_checksum(const uint8_t *bytes, size_t size, uint64_t found[2]);
 
 /* The stages of loading, in order. Subgraphs are decoded before the graph that holds them. */
 msl_status msl_decode_graph(msl_model *model, int32_t index, fb_table table, msl_error *error);

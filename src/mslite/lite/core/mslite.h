@@ -186,6 +186,86 @@ MSL_API void msl_memory_use(const msl_interpreter *interpreter, msl_memory *memo
 /* Returns 0 past the last layer. Times are 0 without the `profile` option. */
 MSL_API int msl_profile(const msl_interpreter *interpreter, size_t index, msl_layer *layer);
 
+/* Training, of a model that was converted with --trainable. A library that is cropped for other
+ * models lacks these functions. A trainer belongs to one thread at a time. */
+
+typedef struct msl_trainer msl_trainer;
+
+typedef enum { MSL_ADAM, MSL_SGD } msl_optimizer;
+
+/* How to learn. A zero stands for the default, and so does a NULL for the whole struct. */
+typedef struct {
+  double rate;       /* by default each tensor has its own, which suits Adam */
+  double pace;       /* a factor on the rate */
+  double momentum;   /* of SGD */
+  double proximal;   /* FedProx's mu: a pull toward the weights at the first step since a reset */
+  int32_t optimizer; /* an msl_optimizer */
+  int32_t batch_size;
+  int32_t epochs;
+  uint32_t seed; /* of the samples' order */
+  /* Differential privacy, in msl_trainer_step. Each sample's gradient is cut to this length,
+   * add_noise changes their sum one tensor at a time, and that is divided by batch_size. A nonzero
+   * result cancels the step. */
+  double clip;
+  int (*add_noise)(void *context, float *sum, size_t count);
+  void (*on_epoch)(void *context, int32_t done, int32_t epochs, double loss);
+  void *context;
+} msl_training;
+
+typedef struct {
+  double loss;     /* the mean over the samples */
+  double accuracy; /* in 0..1, or -1 if the labels are no classes */
+} msl_score;
+
+/* Close a trainer before its model. `options` may be NULL, and its `graph` is ignored. */
+MSL_API msl_status msl_trainer_open(const msl_model *model, const msl_options *options,
+                                    msl_trainer **trainer, msl_error *error);
+MSL_API void msl_trainer_close(msl_trainer *trainer);
+
+/* Runs the frozen layers on one sample, with inputs as for msl_run, and keeps their results. The
+ * label is a class (any integer type), or else the floats that the model should give. Samples are
+ * numbered from 0, as they are added. */
+MSL_API msl_status msl_trainer_add(msl_trainer *trainer, const msl_tensor *inputs,
+                                   size_t input_count, const msl_tensor *label, msl_error *error);
+MSL_API size_t msl_trainer_samples(const msl_trainer *trainer);
+/* Forgets all but the first `kept` samples. */
+MSL_API void msl_trainer_forget(msl_trainer *trainer, size_t kept);
+
+/* One step on the samples of these numbers. `loss`, which may be NULL, is their mean before it.
+ * If that or a gradient is not finite, it gives MSL_CHECK_FAILED and changes no weight. */
+MSL_API msl_status msl_trainer_step(msl_trainer *trainer, const size_t *samples, size_t count,
+                                    const msl_training *how, double *loss, msl_error *error);
+/* Shuffled epochs over `count` samples from `first`. The rate rises for a tenth of the steps, and
+ * then falls to zero. `loss` is the last epoch's. */
+MSL_API msl_status msl_trainer_fit(msl_trainer *trainer, size_t first, size_t count,
+                                   const msl_training *how, double *loss, msl_error *error);
+MSL_API msl_status msl_trainer_evaluate(msl_trainer *trainer, size_t first, size_t count,
+                                        msl_score *score, msl_error *error);
+/* MSL_CHECK_FAILED if the weights do worse than the model's own on these held-out samples, or
+ * change the decision on a high-risk sample of the replay set. That is bytes aligned to 8, or with
+ * NULL the set that the model holds, if any. `before` and `after` may be NULL. */
+MSL_API msl_status msl_trainer_accept(msl_trainer *trainer, size_t first, size_t count,
+                                      const void *replay, size_t replay_size, msl_score *before,
+                                      msl_score *after, msl_error *error);
+
+/* A weight's name, or NULL past the last. Its data is float32, lives as long as the trainer, and
+ * changes with each step. `weight` may be NULL. */
+MSL_API const char *msl_trainer_weight(const msl_trainer *trainer, size_t index,
+                                       msl_tensor *weight);
+/* Copies `count` floats, which must be finite and fill the weight. NULL gives it the model's. */
+MSL_API msl_status msl_trainer_set_weight(msl_trainer *trainer, size_t index, const float *data,
+                                          size_t count, msl_error *error);
+/* Starts the optimizer again. The weights and the samples stay. */
+MSL_API void msl_trainer_reset(msl_trainer *trainer);
+
+/* A model with the current weights, to run, to store or to train further. `bytes` and `size`, which
+ * may be NULL, get its file, which is valid until it is closed. */
+MSL_API msl_status msl_trainer_model(msl_trainer *trainer, msl_model **model, const void **bytes,
+                                     size_t *size, msl_error *error);
+/* Writes that file beside `path`, flushes it to the disk and renames it, so `path` holds a whole
+ * model at every moment. It may be the model's own file. Only where there is a file system. */
+MSL_API msl_status msl_trainer_save(msl_trainer *trainer, const char *path, msl_error *error);
+
 /* Back ends: the rest of this file is for running parts of a model on hardware of your own. */
 
 /* One number, or a list of them. Flags and choices are integers. */

@@ -1,4 +1,5 @@
-/* What self-checks and cropping need of the core. It is for mslite alone, and may change. */
+/* What self-checks, cropping and devices need of the core. It is for mslite alone, and may change.
+ */
 #pragma once
 #include "mslite.h"
 
@@ -18,3 +19,9 @@ MSL_API msl_status msl_baseline_model(const void *bytes, size_t size, msl_model 
                                       msl_error *error);
 /* The kernel of each step of each graph, subgraphs included. NULL past the last. */
 MSL_API const char *msl_kernel_at(const msl_model *model, size_t index);
+
+/* Runs one of a trainer's graphs elsewhere. The outputs stay valid until it runs that one again. */
+typedef int (*msl_delegate)(const char *graph, const msl_tensor *inputs, size_t input_count,
+                            msl_tensor *outputs);
+
+MSL_API void msl_trainer_delegate(msl_trainer *trainer, msl_delegate delegate);

@@ -1,4 +1,6 @@
 /* Runs a model on seeded inputs, and compares digests. converter/self_check makes them. */
+#include "self_check.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -8,8 +10,7 @@
 #include "platform.h"
 #include "records.h"
 
-enum { PLACE, SIZE, TOLERANCE, FIRST_SUM }; /* the numbers of a digest */
-enum { POSITIVE = 1, BYTES_AS_FLAGS = 2 };  /* the low bits of a seed */
+enum { POSITIVE = 1, BYTES_AS_FLAGS = 2 }; /* the low bits of a seed */
 
 typedef struct {
   msl_interpreter *interpreter;
@@ -17,6 +18,7 @@ typedef struct {
   msl_heap heap;
   msl_tensor *inputs;
   msl_status verdict;
+  msl_mender mend;
   msl_error *error;
 } trial;
 
@@ -42,7 +44,7 @@ static void fill(const msl_tensor *x, uint32_t seed, uint32_t position) {
 }
 
 /* Random signs keep errors from cancelling. A class or an index has no size, so it is hashed. */
-static double term(const msl_tensor *y, int64_t index) {
+double msl_digest_term(const msl_tensor *y, int64_t index) {
   uint32_t bits = mix((uint32_t)index + 1);
   if (msl_is_discrete(y)) {
     uint64_t integer = (uint64_t)msl_integer_at(y, index);
@@ -60,10 +62,14 @@ static void compare(trial *t, const msl_field *digest, const msl_tensor *y, cons
   double apart = 0;
   for (int64_t first = 0; first < count; first++) {
     double sum = 0;
-    for (int64_t i = first; i < size; i += count) sum += term(y, i);
+    for (int64_t i = first; i < size; i += count) sum += msl_digest_term(y, i);
     apart = msl_larger(apart, msl_absolute(sum - numbers[FIRST_SUM + first]));
   }
   if (t->verdict || (numbers[SIZE] == (double)size && apart <= numbers[TOLERANCE])) return;
+  if (t->mend) {
+    t->mend(t->interpreter->model, (double *)numbers, count, y);
+    return;
+  }
   t->verdict = msl_fail(t->error, MSL_CHECK_FAILED, "%s '%s' ", kind, name);
   if (numbers[SIZE] != (double)size) {
     msl_append(t->error, "has another shape");
@@ -136,9 +142,9 @@ static msl_status run(trial *t) {
 }
 
 static msl_status check_graph(const msl_model *model, const msl_options *options, msl_span fields,
-                              msl_error *error) {
+                              msl_mender mend, msl_error *error) {
   msl_error cause;
-  trial t = {.fields = fields, .error = &cause};
+  trial t = {.fields = fields, .mend = mend, .error = &cause};
   MSL_TRY(msl_interpreter_open(model, options, &t.interpreter, error));
   msl_status status = run(&t);
   for (int32_t i = 0; t.inputs && i < t.interpreter->main->graph->inputs.count; i++) {
@@ -154,7 +160,8 @@ static msl_status check_graph(const msl_model *model, const msl_options *options
   return status;
 }
 
-msl_status msl_self_check(const msl_model *model, const msl_options *options, msl_error *error) {
+msl_status msl_check_digests(const msl_model *model, const msl_options *options, msl_mender mend,
+                             msl_error *error) {
   msl_options chosen = options ? *options : (msl_options){0};
   const char *wanted = chosen.graph;
   msl_span rest = msl_attached(model, "self-check"), fields, reason = {0};
@@ -167,11 +174,15 @@ msl_status msl_self_check(const msl_model *model, const msl_options *options, ms
     chosen.graph = model->graphs[index].name;
     if (wanted && strcmp(wanted, chosen.graph)) continue;
     if ((reason = msl_note(fields, "none").content).bytes) continue;
-    MSL_TRY(check_graph(model, &chosen, fields, error));
+    MSL_TRY(check_graph(model, &chosen, fields, mend, error));
     has_checked = true;
   }
   if (has_checked) return MSL_OK;
   return msl_fail(error, MSL_NO_CHECK,
                   "the model has no self-check%s%s\nTo fix: check it with a replay set",
                   reason.bytes ? ": " : "", msl_excerpt_of(reason).text);
+}
+
+msl_status msl_self_check(const msl_model *model, const msl_options *options, msl_error *error) {
+  return msl_check_digests(model, options, NULL, error);
 }

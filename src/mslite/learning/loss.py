@@ -1,0 +1,75 @@
+"""One sample's loss: the cross-entropy of a class, or the squared error from given floats."""
+
+from typing import NamedTuple
+
+from mslite._dtypes import DType
+from mslite.ir import dims
+from mslite.ir import operators as ops
+from mslite.ir.builder import Builder
+from mslite.ir.graph import Node, Value
+from mslite.ir.terms import Term, join
+
+_SQUASHING = ops.Softmax, ops.Sigmoid
+_MOVING = ops.Reshape, ops.Transpose, ops.Slice, ops.Cast
+_ROUNDING = ops.Quantize, ops.Dequantize
+
+
+class Logits(NamedTuple):
+    """[rows, classes]. Each class has its own sigmoid if they `are_independent`."""
+
+    rows: Term
+    are_independent: bool
+
+    @property
+    def classes(self) -> int:
+        count = self.rows.shape[1]
+        return max(count, 2) if isinstance(count, int) else 0
+
+
+def logits_of(build: Builder, scores: Value) -> Logits:
+    """The scores again, without the softmax or the sigmoid that ends the model."""
+    path: list[Node] = []
+    x = scores
+    while x.producer and isinstance(x.producer.op, _SQUASHING + _MOVING + _ROUNDING):
+        path.append(x.producer)
+        x = x.producer.operands[0]
+    for node in reversed(path):
+        if isinstance(node.op, _MOVING) and node.outputs[0].dtype.is_float:
+            x = build(node.op, x, *node.inputs[1:])
+    y = Term(build, x).cast(DType.FLOAT32)
+    count = y.shape[-1] if y.rank else 1
+    if count == 1 and y.rank == 4 and y.shape[2] == 1:  # Pooled maps, with channels first.
+        count = y.shape[1]
+    has_sigmoid = any(isinstance(node.op, ops.Sigmoid) for node in path)
+    return Logits(y.conform(y.size // count, count), has_sigmoid or count == 1)
+
+
+def class_loss(logits: Logits, classes: Term) -> tuple[Term, Term]:
+    """The mean loss of the rows, and the share that is right. There is a class for each or all."""
+    z, wanted = logits.rows, classes.expand(logits.rows.shape[0]).along(0, 2)
+    if z.shape[1] == 1:  # One score stands for the second of two classes.
+        z = join([z * 0, z], 1)
+    is_wanted = z.positions(z.shape[1]).cast(DType.FLOAT32).equals(wanted)
+    top = z.reduce(ops.Reduction.MAX, 1).apply(ops.StopGradient())
+    if logits.are_independent and logits.rows.shape[1] != 1:
+        against = (-z).where(is_wanted, z)
+        peak = against.at_least(0).apply(ops.StopGradient())
+        sums = (against - peak).apply(ops.Exp()) + (-peak).apply(ops.Exp())
+        loss = (peak + sums.apply(ops.Log())).sum(1)
+    else:
+        shifted = z - top
+        loss = shifted.apply(ops.Exp()).sum(1).apply(ops.Log()) - shifted.where(is_wanted, 0).sum(1)
+    # The first of the highest scores is the decision, as it is everywhere else.
+    places = z.positions(z.shape[1]).cast(DType.FLOAT32).expand(*z.shape)
+    best = places.where(z >= top, float("inf")).reduce(ops.Reduction.MIN, 1)
+    return _mean(loss), _mean(best.equals(wanted).cast(DType.FLOAT32))
+
+
+def squared_loss(scores: Term, targets: Term) -> Term:
+    size = dims.product(scores.shape)
+    error = scores.cast(DType.FLOAT32).conform(size) - targets.expand(size)
+    return _mean(error * error)
+
+
+def _mean(x: Term) -> Term:
+    return x.mean(*range(x.rank)).reshape()
