@@ -1,4 +1,5 @@
-/* What the JDK's jni.h leaves to each system. This serves every target, whatever the JDK runs on. */
+/* What the JDK's jni.h leaves to each system. This serves every target, whatever the JDK runs on.
+ */
 #pragma once
 #include <stdint.h>
 

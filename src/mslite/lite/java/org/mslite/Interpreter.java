@@ -16,7 +16,7 @@ public final class Interpreter implements AutoCloseable {
   private final int stateCount;
   private long handle;
   private volatile boolean isClosed;
-  private Tensor[] running; // Keeps the inputs from the garbage collector while C reads them.
+  @KeepsAlive private Tensor[] running;
 
   public Interpreter(Model model) {
     this(model, new Options());

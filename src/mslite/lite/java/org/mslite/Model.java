@@ -11,7 +11,7 @@ import java.util.List;
  */
 public final class Model implements AutoCloseable {
   private final long handle;
-  private ByteBuffer[] content; // Keeps what C reads in place from the garbage collector.
+  @KeepsAlive private ByteBuffer[] content;
   private int users = 1;
   private boolean isClosed;
 
