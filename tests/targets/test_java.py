@@ -12,7 +12,7 @@ from gpu.networks import SOURCES
 from support.models import onnx_model
 
 import mslite
-from mslite.lite import Interpreter, Model
+from mslite.lite import Interpreter, Model, Trainer
 from mslite.replay import record
 
 
@@ -26,8 +26,21 @@ def scenario(java, tmp_path_factory):
 @pytest.fixture
 def expected(models):
     """Python's answers for the picture that the scenarios make up."""
-    x = np.float32(np.arange(3 * 9 * 7) % 11 - 5).reshape(1, 3, 9, 7)
-    return Interpreter(models / "float.msl").run({"x": x})
+    return Interpreter(models / "float.msl").run({"x": picture(9)})
+
+
+@pytest.fixture(scope="module")
+def trainable(models):
+    mslite.convert(SOURCES["image"], trainable="all").save(models / "trainable.msl")
+    return models / "trainable.msl"
+
+
+def picture(height):
+    return np.float32(np.arange(3 * height * 7) % 11 - 5).reshape(1, 3, height, 7)
+
+
+def assert_starts(lines, starts):
+    assert [line[: len(start)] for line, start in zip(lines, starts, strict=True)] == starts
 
 
 def assert_scores(line, expected):
@@ -120,8 +133,7 @@ def test_mistakes_throw_and_leave_it_usable(scenario, models):
         "BAD_INPUT: the tensor is float32[1, 3, 1, 7], not int64",
         "done",
     ]
-    lines = scenario("mistakes", models / "float.msl")
-    assert [line[: len(start)] for line, start in zip(lines, starts, strict=True)] == starts
+    assert_starts(scenario("mistakes", models / "float.msl"), starts)
 
 
 def test_use_after_close_throws_and_outputs_stay(scenario, models, expected):
@@ -154,6 +166,47 @@ def test_states_and_shared_buffers(scenario, tmp_path):
     }"""
     path = saved(tmp_path, summing, state={"h": "next"})
     assert scenario("streaming", path) == ["1.0 1.0", "3.0 2.0", "3.0 3.0"]
+
+
+def test_a_trainer_takes_pythons_steps(scenario, trainable, tmp_path):
+    *figures, names, scores = scenario("training", trainable, tmp_path / "tuned 🐈.msl")
+    trainer = Trainer(trainable, threads=1)
+    x, labels = [picture(height)[0] for height in range(4, 10)], np.arange(4, 10) % 3
+    first = trainer.get_weights()
+    expected = [trainer.step({"x": x[:3]}, labels[:3], 0.5)]
+    trainer.set_weights(first), trainer.reset()
+    sgd = {"optimizer": "sgd", "momentum": 0.5, "proximal": 0.25, "pace": 2}
+    expected.append(trainer.step({"x": x[3:5]}, labels[3:5], **sgd))
+    trainer.reset(), trainer.add({"x": x}, labels)
+    expected.append(trainer.fit(7, batch_size=2, seed=2**32 - 3))
+    expected += [score.loss for score in trainer.accept(range(6))]
+    expected.append(trainer.evaluate(range(2, 5)).accuracy)
+    assert list(map(float, " ".join(figures).split())) == expected
+    assert names == f"true [{', '.join(first)}]"
+    assert (tmp_path / "tuned 🐈.msl").read_bytes() == bytes(trainer.to_model())
+    assert_scores(scores, trainer.predict({"x": picture(9)}))
+
+
+def test_a_trainer_refuses_mistakes_and_risky_weights(scenario, trainable, models, tmp_path):
+    record(trainable, models / "images.npz", tag="high-risk").save(tmp_path / "set.replay")
+    *_, last = Trainer(trainable).get_weights()
+    starts = [
+        "BAD_INPUT: the model is not trainable",
+        f"BAD_INPUT: the weight '{last}' holds NaN",
+        f"BAD_INPUT: the weight '{last}' is float32[",
+        "BAD_INPUT: the model has no trainable weight 'tail'",
+        "BAD_INPUT: the label is 10, but the model has 10 classes",
+        *["BAD_INPUT: the trainer has only 6 samples"] * 2,
+        "BAD_INPUT: EPOCHS must be positive",
+        "BAD_FILE: cannot write",
+        "true",
+        "the tuned model fails 4 of 4 high-risk samples",
+        "2",
+        "CANCELLED: ",
+        "the trainer is closed",
+    ]
+    paths = trainable, models / "float.msl", tmp_path / "set.replay"
+    assert_starts(scenario("trainingMistakes", *paths), starts)
 
 
 def test_without_a_jdk_it_says_what_to_install(cli, tmp_path, monkeypatch):

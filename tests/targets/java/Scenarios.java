@@ -7,6 +7,8 @@ import java.nio.file.Files;
 import java.nio.file.Paths;
 import java.util.Arrays;
 import java.util.Collections;
+import java.util.LinkedHashMap;
+import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
 import org.mslite.*;
@@ -200,6 +202,64 @@ public final class Scenarios {
       users.get();
     }
     print(Files.lines(Paths.get("/proc/self/maps")).anyMatch(line -> line.endsWith(".msl")));
+  }
+
+  static Trainer trainerWithSamples(String path) {
+    try (Model model = Model.open(path)) {
+      Trainer trainer = new Trainer(model);
+      for (int height = 4; height < 10; height++) trainer.add(height % 3, picture(height));
+      return trainer;
+    }
+  }
+
+  static void training(String[] paths) {
+    try (Trainer trainer = trainerWithSamples(paths[0])) {
+      Map<String, Tensor> first = trainer.getWeights();
+      print(trainer.step(new Training().rate(0.5), 0, 1, 2));
+      trainer.setWeights(first);
+      trainer.reset();
+      print(trainer.step(new Training().sgd(0.5).proximal(0.25).pace(2), 3, 4));
+      trainer.reset();
+      print(trainer.fit(0, 6, new Training().epochs(7).batchSize(2).seed(-3)));
+      Trainer.Verdict verdict = trainer.accept(0, 6);
+      print(verdict.before.loss, verdict.after.loss, trainer.evaluate(2, 3).accuracy);
+      print(verdict.accepted, first.keySet());
+      trainer.save(paths[1]);
+      try (Model tuned = trainer.toModel()) {
+        trainer.close();
+        print(scores(tuned));
+      }
+    }
+  }
+
+  static void trainingMistakes(String[] paths) throws Exception {
+    attempt(() -> trainerWithSamples(paths[1]));
+    Trainer trainer = trainerWithSamples(paths[0]);
+    double loss = trainer.evaluate(0, 6).loss;
+    Map<String, Tensor> zeros = new LinkedHashMap<>();
+    trainer.getWeights().forEach((name, x) -> zeros.put(name, Tensor.allocate(x.dtype(), x.shape())));
+    String last = zeros.keySet().stream().reduce((a, b) -> b).get();
+    zeros.get(last).buffer().putFloat(Float.NaN);
+    attempt(() -> trainer.setWeights(zeros));
+    attempt(() -> trainer.setWeights(Collections.singletonMap(last, picture(1))));
+    attempt(() -> trainer.setWeights(Collections.singletonMap("tail", picture(1))));
+    attempt(() -> trainer.add(10, picture(9)));
+    attempt(() -> trainer.step(new Training(), 1, -1));
+    attempt(() -> trainer.fit(-1, 2, new Training()));
+    attempt(() -> new Training().epochs(0));
+    attempt(() -> trainer.save(paths[0] + "/none"));
+    print(loss == trainer.evaluate(0, 6).loss);
+    trainer.fit(0, 6, new Training());
+    print(trainer.accept(0, 6, read(paths[2])).reason);
+    trainer.forget(2);
+    print(trainer.sampleCount());
+    Runnable endless = () -> attempt(() -> trainer.fit(0, 2, new Training().epochs(1 << 30)));
+    Thread fitting = new Thread(endless);
+    fitting.start();
+    while (!Arrays.toString(fitting.getStackTrace()).contains("Native.fit")) Thread.yield();
+    trainer.close();
+    fitting.join();
+    attempt(trainer::getWeights);
   }
 
   /** The model gives the sum of its inputs so far, and its input itself. */

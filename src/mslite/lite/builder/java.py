@@ -6,12 +6,13 @@ import re
 import shutil
 import subprocess
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from mslite.errors import Error
-from mslite.lite.builder.library import C_FLAGS, CORE
+from mslite.lite.builder.library import C_FLAGS, CORE, TRAINING
+from mslite.lite.builder.package import SMALL
 from mslite.lite.builder.toolchain import Toolchain, run
 
 SOURCES = CORE.with_name("java")
@@ -48,12 +49,16 @@ class Jdk:
         classes = sorted(folder.rglob("*.class"))
         return zipped({x.relative_to(folder).as_posix(): x.read_bytes() for x in classes})
 
-    def binding(self, toolchain: Toolchain, flags: Sequence[str], scratch: Path) -> Path:
-        """The object file of the native methods."""
-        target = scratch / "jni.o"
-        includes = (f"-I{folder}" for folder in (CORE, SOURCES, self.home / "include"))
-        toolchain.run(*C_FLAGS, *flags, *includes, "-c", SOURCES / "jni.c", "-o", target)
-        return target
+    def bindings(
+        self, toolchain: Toolchain, scratch: Path, kept: Collection[str] | None
+    ) -> list[Path]:
+        """The object files of the native methods. `kept` is as for `compile_runtime`."""
+        includes = [f"-I{folder}" for folder in (CORE, SOURCES, self.home / "include")]
+        names = ["running"] + ["training"] * (kept is None or TRAINING in kept)
+        objects = {SOURCES / f"{name}.c": scratch / f"java-{name}.o" for name in names}
+        for source, target in objects.items():
+            toolchain.run(*C_FLAGS, *SMALL, *includes, "-c", source, "-o", target)
+        return list(objects.values())
 
 
 def _bin_of(home: str | None) -> str:

@@ -25,7 +25,7 @@ def build(request: Request) -> dict[str, bytes]:
         files[f"lib/{abi}/libmslite.a"] = archive(objects, folder / "libmslite.a")
         files[f"lib/{abi}/libmslite.so"] = tools.link(objects, folder / "libmslite.so")
         if jdk:
-            objects.append(jdk.binding(tools.toolchain, SMALL, folder))
+            objects += jdk.bindings(tools.toolchain, folder, request.kept)
             packed[f"jni/{abi}/{LIBRARY}"] = tools.link(objects, folder / LIBRARY)
     if jdk:
         files["mslite.aar"] = zipped(

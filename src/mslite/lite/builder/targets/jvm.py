@@ -14,7 +14,7 @@ def build(request: Request) -> dict[str, bytes]:
     toolchain, library = linux.toolchain_for(system, request.compiler), scratch / LIBRARY
     require_macro(toolchain, linux.NAMES[system][2], scratch)
     objects = compile_runtime(toolchain, scratch, SMALL, request.kept)
-    objects.append(jdk.binding(toolchain, SMALL, scratch))
+    objects += jdk.bindings(toolchain, scratch, request.kept)
     flags = "-s", "-Wl,--gc-sections,-z,noexecstack,-z,defs"
     toolchain.run("-shared", *flags, *objects, *SYSTEM_LIBRARIES, "-o", library)
     return {"lib/mslite.jar": jdk.jar(scratch), f"lib/{LIBRARY}": library.read_bytes()}

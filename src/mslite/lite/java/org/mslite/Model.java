@@ -15,7 +15,7 @@ public final class Model implements AutoCloseable {
   private int users = 1;
   private boolean isClosed;
 
-  private Model(long handle, ByteBuffer... content) {
+  Model(long handle, ByteBuffer... content) {
     this.handle = handle;
     this.content = content;
   }

@@ -5,7 +5,7 @@ import java.nio.ByteOrder;
 import java.nio.charset.StandardCharsets;
 
 /**
- * The functions of jni.c. They trust their arguments, which the other classes check.
+ * The functions of the C files beside these sources. They trust their arguments, which the other classes check.
  *
  * <p>Texts cross as bytes, because JNI's own strings are not UTF-8 beyond the basic plane.
  */
@@ -94,7 +94,6 @@ final class Native {
       ByteBuffer direct,
       double[] counts);
 
-  /** A run stops once the first byte of {@code stop} is not zero. */
   static native long openInterpreter(
       long model, byte[] graph, int threads, long memoryLimit, ByteBuffer stop);
 
@@ -106,4 +105,34 @@ final class Native {
   static native void run(long interpreter, long[] inputs, long[] outputs);
 
   static native void resetState(long interpreter, int index);
+
+  static native long openTrainer(long model, int threads, long memoryLimit, ByteBuffer stop);
+
+  static native void closeTrainer(long trainer);
+
+  static native void add(long trainer, long[] inputsAndLabel);
+
+  static native int sampleCount(long trainer);
+
+  static native void forget(long trainer, int kept);
+
+  static native double step(long trainer, int[] samples, double[] how);
+
+  static native double fit(long trainer, int first, int count, double[] how);
+
+  static native void evaluate(long trainer, int first, int count, double[] score);
+
+  /** Returns why the weights are refused, or null. */
+  static native byte[] accept(long trainer, int first, int count, ByteBuffer set, double[] scores);
+
+  /** Returns the name, or null past the last. */
+  static native byte[] weight(long trainer, int index, long[] words);
+
+  static native void setWeight(long trainer, int index, ByteBuffer direct);
+
+  static native void reset(long trainer);
+
+  static native long toModel(long trainer);
+
+  static native void save(long trainer, byte[] path);
 }

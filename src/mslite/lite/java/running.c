@@ -1,86 +1,5 @@
-/* The native methods of org.mslite.Native, which describes them. */
-#include <jni.h>
-#include <string.h>
-
-#include "message.h"
-#include "platform.h"
-
-#define METHOD(type, name, ...) \
-  JNIEXPORT type Java_org_mslite_Native_##name(JNIEnv *env UNUSED, jclass class UNUSED, __VA_ARGS__)
-#define UNUSED __attribute__((unused))
-#define TENSOR_WORDS (3 + MSL_MAX_RANK)
-
-static void *pointer(jlong address) { return (void *)(uintptr_t)address; }
-static jlong address_of(const void *pointer) { return (jlong)(uintptr_t)pointer; }
-
-static void *start_of(JNIEnv *env, jobject buffer) {
-  return (*env)->GetDirectBufferAddress(env, buffer);
-}
-
-static size_t size_of(JNIEnv *env, jobject buffer) {
-  return (size_t)(*env)->GetDirectBufferCapacity(env, buffer);
-}
-
-/* NULL means that an exception is pending. */
-static jbyteArray new_bytes(JNIEnv *env, const void *bytes, size_t size) {
-  jbyteArray array = (*env)->NewByteArray(env, size > INT32_MAX ? INT32_MAX : (jsize)size);
-  if (array) (*env)->SetByteArrayRegion(env, array, 0, (jsize)size, bytes);
-  return array;
-}
-
-static jbyteArray new_text(JNIEnv *env, const char *text) {
-  return new_bytes(env, text, strlen(text));
-}
-
-/* Only memory may be released after this, until the method returns. */
-static void throw_unless_ok(JNIEnv *env, msl_status status, const msl_error *error) {
-  if (status == MSL_OK) return;
-  jclass type = (*env)->FindClass(env, "org/mslite/MsliteException");
-  jmethodID create = type ? (*env)->GetMethodID(env, type, "<init>", "(I[B)V") : NULL;
-  jbyteArray message = create ? new_text(env, error->message) : NULL;
-  jobject exception = message ? (*env)->NewObject(env, type, create, (jint)status, message) : NULL;
-  if (exception) (*env)->Throw(env, exception);
-}
-
-/* The copy is NULL for a null array, and goes to msl_release. */
-static msl_status copy_text(JNIEnv *env, jbyteArray array, char **text, msl_error *error) {
-  *text = NULL;
-  if (!array) return MSL_OK;
-  jsize size = (*env)->GetArrayLength(env, array);
-  if (!(*text = msl_allocate((size_t)size))) return msl_out_of_memory(error);
-  (*env)->GetByteArrayRegion(env, array, 0, size, (jbyte *)*text);
-  return MSL_OK;
-}
-
-static size_t tensor_count(JNIEnv *env, jlongArray words) {
-  return (size_t)(*env)->GetArrayLength(env, words) / TENSOR_WORDS;
-}
-
-static msl_tensor get_tensor(JNIEnv *env, jlongArray array, size_t index) {
-  jlong words[TENSOR_WORDS];
-  (*env)->GetLongArrayRegion(env, array, (jsize)index * TENSOR_WORDS, TENSOR_WORDS, words);
-  msl_tensor tensor = {pointer(words[0]), (int32_t)words[1], (int32_t)words[2], {0}};
-  memcpy(tensor.shape, words + 3, sizeof tensor.shape);
-  return tensor;
-}
-
-static void put_tensor(JNIEnv *env, jlongArray array, size_t index, const msl_tensor *tensor) {
-  jlong words[TENSOR_WORDS] = {address_of(tensor->data), tensor->dtype, tensor->rank};
-  memcpy(words + 3, tensor->shape, sizeof tensor->shape);
-  (*env)->SetLongArrayRegion(env, array, (jsize)index * TENSOR_WORDS, TENSOR_WORDS, words);
-}
-
-static jboolean put_port(JNIEnv *env, jlongArray array, const msl_port *port) {
-  if (!port) return JNI_FALSE;
-  msl_tensor named = {port->name, port->dtype, port->rank, {0}};
-  memcpy(named.shape, port->shape, sizeof named.shape);
-  put_tensor(env, array, 0, &named);
-  return JNI_TRUE;
-}
-
-static msl_options options_of(const char *graph, jint threads, jlong memory_limit) {
-  return (msl_options){.graph = graph, .threads = threads, .memory_limit = (uint64_t)memory_limit};
-}
+/* The native methods of org.mslite.Native that serve its Model and its Interpreter. */
+#include "binding.h"
 
 METHOD(jlong, address, jobject buffer) { return address_of(start_of(env, buffer)); }
 
@@ -104,16 +23,14 @@ METHOD(jlong, openPath, jbyteArray path_bytes) {
 
 METHOD(jlong, openBuffer, jobject buffer) {
   msl_model *model;
-  msl_error error;
   const void *bytes = start_of(env, buffer);
-  throw_unless_ok(env, msl_model_from_memory(bytes, size_of(env, buffer), &model, &error), &error);
+  CHECKED(msl_model_from_memory(bytes, size_of(env, buffer), &model, &error));
   return address_of(model);
 }
 
 METHOD(jlong, openDescriptor, jint file, jlong offset, jlong size) {
   msl_model *model;
-  msl_error error;
-  throw_unless_ok(env, msl_model_from_descriptor(file, offset, size, &model, &error), &error);
+  CHECKED(msl_model_from_descriptor(file, offset, size, &model, &error));
   return address_of(model);
 }
 
@@ -177,12 +94,8 @@ METHOD(jbyteArray, replay, jlong model, jbyteArray graph_bytes, jint threads, jl
   if (status == MSL_OK) status = replay(env, pointer(model), &options, path, set, &result, &error);
   msl_release(graph);
   put_result(env, counts, &result);
-  if (status == MSL_CHECK_FAILED) return new_text(env, error.message);
-  throw_unless_ok(env, status, &error);
-  return NULL;
+  return verdict(env, status, &error);
 }
-
-static int is_set(void *flag) { return *(volatile const char *)flag; }
 
 METHOD(jlong, openInterpreter, jlong model, jbyteArray graph_bytes, jint threads,
        jlong memory_limit, jobject stop) {
@@ -190,9 +103,7 @@ METHOD(jlong, openInterpreter, jlong model, jbyteArray graph_bytes, jint threads
   msl_error error;
   char *graph;
   msl_status status = copy_text(env, graph_bytes, &graph, &error);
-  msl_options options = options_of(graph, threads, memory_limit);
-  options.should_stop = is_set;
-  options.context = start_of(env, stop);
+  msl_options options = stoppable(env, options_of(graph, threads, memory_limit), stop);
   if (status == MSL_OK) {
     status = msl_interpreter_open(pointer(model), &options, &interpreter, &error);
   }
@@ -203,6 +114,14 @@ METHOD(jlong, openInterpreter, jlong model, jbyteArray graph_bytes, jint threads
 
 METHOD(void, closeInterpreter, jlong interpreter) { msl_interpreter_close(pointer(interpreter)); }
 
+static jboolean put_port(JNIEnv *env, jlongArray array, const msl_port *port) {
+  if (!port) return JNI_FALSE;
+  msl_tensor named = {port->name, port->dtype, port->rank, {0}};
+  memcpy(named.shape, port->shape, sizeof named.shape);
+  put_tensor(env, array, 0, &named);
+  return JNI_TRUE;
+}
+
 METHOD(jboolean, port, jlong interpreter, jint list, jint index, jlongArray words) {
   const msl_port *(*lists[])(const msl_interpreter *, size_t) = {msl_input, msl_output, msl_state};
   return put_port(env, words, lists[list](pointer(interpreter), (size_t)index));
@@ -211,9 +130,7 @@ METHOD(jboolean, port, jlong interpreter, jint list, jint index, jlongArray word
 METHOD(void, run, jlong interpreter, jlongArray input_words, jlongArray output_words) {
   size_t inputs = tensor_count(env, input_words), outputs = tensor_count(env, output_words);
   msl_error error;
-  /* This cannot overflow: the arrays are larger, and are in memory. */
-  msl_tensor *tensors = msl_allocate((inputs + outputs) * sizeof *tensors);
-  for (size_t i = 0; tensors && i < inputs; i++) tensors[i] = get_tensor(env, input_words, i);
+  msl_tensor *tensors = get_tensors(env, input_words, outputs);
   msl_status status =
       tensors ? msl_run(pointer(interpreter), tensors, inputs, tensors + inputs, outputs, &error)
               : msl_out_of_memory(&error);
@@ -225,6 +142,5 @@ METHOD(void, run, jlong interpreter, jlongArray input_words, jlongArray output_w
 }
 
 METHOD(void, resetState, jlong interpreter, jint index) {
-  msl_error error;
-  throw_unless_ok(env, msl_set_state(pointer(interpreter), (size_t)index, NULL, &error), &error);
+  CHECKED(msl_set_state(pointer(interpreter), (size_t)index, NULL, &error));
 }
