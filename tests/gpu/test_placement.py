@@ -29,7 +29,7 @@ from mslite.lite.gpu.tensors import Block
         ("cuda:x", "'cuda:x' is no device"),
         ("", "'' is no device"),
         (None, "None is no device"),
-        ("cpu,float16", "takes no index and no options"),
+        ("cpu:1", "takes no index, and no option but float16"),
         ("opencl,fp16", "has no option 'fp16'; its options: 'float16'"),
     ],
 )

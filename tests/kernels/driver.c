@@ -186,6 +186,7 @@ static void serve_request(void) {
   msl_error error;
   msl_model *model;
   require(!msl_model_from_memory(file, file_bytes, &model, &error), "no model:", error.message);
+  require(!getenv("IN_FLOAT16") || !msl_model_use_float16(model, &error), "", error.message);
   for (size_t i = 0; i < sizeof trials / sizeof *trials; i++) {
     run_trial(&trials[i], model, inputs, input_count);
   }

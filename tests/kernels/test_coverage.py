@@ -105,6 +105,7 @@ CASES = {
 
 def test_every_kernel_is_reached(machine):
     objects = compile_kernels(Toolchain.host().triple)
-    assert {kernel["name"] for item in objects for kernel in item.kernels} == set(CASES)
+    names = {kernel["name"] for item in objects for kernel in item.kernels}
+    assert {name.removesuffix("_float16") for name in names} == set(CASES)
     for kernel, case in CASES.items():
         machine.check(kernel, *case, **CLOSE)

@@ -291,6 +291,44 @@ def test_a_forked_child_can_run_and_close(cnn, tmp_path):
     assert run_python(FORK, tmp_path / "cnn.msl").split() == ["True", "True", "0", "True"]
 
 
+BUSY_FORK = """
+import os, signal, sys, threading
+import mslite
+from mslite.lite import Interpreter
+
+interpreter, inside, forked = Interpreter(sys.argv[1]), threading.Event(), threading.Event()
+interpreter._session.memory = lambda: (inside.set(), forked.wait())
+threading.Thread(target=lambda: interpreter.memory).start()
+inside.wait()
+if os.fork() == 0:
+    signal.alarm(60)
+    try:
+        interpreter.layers
+    except mslite.Error as error:
+        interpreter.close()
+        print(error, flush=True)
+    os._exit(0)
+forked.set()
+print(os.wait()[1], len(interpreter.layers) > 0)
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+def test_an_interpreter_that_was_busy_at_a_fork_raises_in_the_child(cnn, tmp_path):
+    cnn.save(tmp_path / "cnn.msl")
+    assert run_python(BUSY_FORK, tmp_path / "cnn.msl").endswith("at the fork\n0 True\n")
+
+
+def test_float16_arithmetic_is_used_or_refused(cnn):
+    if cnn.isa in ("dotprod", "i8mm"):
+        assert "conv_indirect_float16" in {
+            x.kernel for x in Interpreter(cnn, 1, "cpu,float16").layers
+        }
+    else:
+        with pytest.raises(mslite.Error, match=r"needs an Armv8\.2 processor"):
+            Interpreter(cnn, device="cpu,float16")
+
+
 IMPORTS = """
 import sys
 import numpy

@@ -29,7 +29,11 @@ def inner_loops(path):
 
 @pytest.mark.parametrize(
     ("module", "isa", "product"),
-    [("vector.gemm", "neon", "fmla"), ("dot.tiles", "dotprod", "sdot")],
+    [
+        ("vector.gemm", "neon", "fmla"),
+        ("dot.tiles", "dotprod", "sdot"),
+        ("half.gemm", "dotprod", "fmla"),
+    ],
 )
 def test_the_full_tile_has_no_spills_and_reaches_85_percent_of_peak(module, isa, product):
     objects = compile_kernels("aarch64-unknown-linux-gnu")

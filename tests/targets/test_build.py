@@ -111,3 +111,24 @@ def test_mistakes_write_nothing(cli, tmp_path, monkeypatch, arguments, message):
     Path("taken").touch()
     cli("build", *arguments.split()).assert_error(message)
     assert os.listdir() == ["taken"]
+
+
+@pytest.mark.parametrize("name", ["float", "text"])
+def test_float16_arithmetic_moves_answers_within_the_checks(built, models, runner, name):
+    model, folder = models / f"{name}.msl", built("aarch64-linux")
+    arguments = model, "--check", models / f"{name}.replay"
+    exact, halved = (runner(folder, *arguments, *x, **ARM) for x in ([], ["--float16"]))
+    assert halved.returncode == 0, halved.stderr
+    assert halved.stdout != exact.stdout
+    refused = runner(folder, *arguments, "--float16", machine="aarch64", core="cortex-a53")
+    assert refused.returncode == 2
+    assert "needs an Armv8.2 processor" in refused.stderr
+
+
+def test_a_cropped_library_has_float16_kernels_on_request(built, models, runner):
+    both = "--for", models / "float.msl", "--for", models / "int8.msl"
+    arguments = models / "float.msl", "--check", "--float16"
+    assert (
+        "build it with --float16" in runner(built("aarch64-linux", *both), *arguments, **ARM).stderr
+    )
+    assert runner(built("aarch64-linux", *both, "--float16"), *arguments, **ARM).returncode == 0

@@ -18,10 +18,16 @@ from mslite.errors import Error
     "--for", "models", metavar="MODEL", multiple=True, help="Keep only its kernels. Repeatable."
 )
 @click.option("--cc", "compiler", metavar="COMMAND", help="Your own C compiler for the target.")
+@click.option("--float16", is_flag=True, help="With --for, keep Arm's float16 kernels too.")
 @click.option("-o", "--output", metavar="FOLDER", required=True, help="Where to write it.")
 @options.as_json
 def build(
-    target: str, models: tuple[str, ...], compiler: str | None, output: str, as_json: bool
+    target: str,
+    models: tuple[str, ...],
+    compiler: str | None,
+    float16: bool,
+    output: str,
+    as_json: bool,
 ) -> None:
     """Build the runtime for another machine: the libraries, the header and mslite-run."""
     if not importlib.util.find_spec("numba"):
@@ -37,6 +43,8 @@ def build(
         raise Error(f"cannot write into '{output}': it is not a folder")
     opened = list(map(options.open_model, models))
     kept = kernels_for(opened) if opened else None
+    if kept and float16:
+        kept |= {f"{name}_float16" for name in kept & {"conv_indirect", "matmul_packed"}}
     note(f"Building for {target}. The first time takes a minute or two.")
     with tempfile.TemporaryDirectory() as scratch:
         files = build_files(Request(target, command, opened, kept, Path(scratch)))

@@ -37,7 +37,7 @@ def inspect(
     facts["inputs"], facts["outputs"] = (
         list(map(_port, p)) for p in (interpreter.inputs, interpreter.outputs)
     )
-    if device != "cpu":
+    if device not in ("cpu", "cpu,float16"):
         facts["device"] = placement_facts(interpreter.model, settings["graph"], device)
     if as_json:
         print_json(facts)
@@ -57,7 +57,7 @@ def inspect(
     else:
         more = ", or more: some shapes depend on the data" if facts["arena_can_grow"] else ""
         say(f"Arena: {facts['arena_bytes']} bytes for {shapes_text(facts['input_shapes'])}{more}")
-    if device != "cpu":
+    if device not in ("cpu", "cpu,float16"):
         print_placement(facts["device"])
 
 

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import weakref
 from collections.abc import Mapping
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
@@ -31,6 +32,8 @@ class Interpreter:
     weights.
     """
 
+    _why_closed = "the interpreter is closed"
+
     def __init__(
         self,
         model: Model | PathLike | bytes,
@@ -44,16 +47,16 @@ class Interpreter:
         self.threads = _positive("threads", threads, 2**31) or _default_threads()
         limit = _positive("memory_limit", memory_limit, 2**63)
         self.model = model if isinstance(model, Model) else Model(model)
-        settings = self.model, graph, self.threads, limit, bool(profile)
+        packed = self.model._in_float16 if device == "cpu,float16" else self.model
+        settings = packed, graph, self.threads, limit, bool(profile)
         self._session: Session | DeviceSession
-        if device == "cpu":
+        if device in ("cpu", "cpu,float16"):
             self._session = Session(*settings)
         else:
-            from mslite.lite.devices import session  # It needs more than NumPy.
-
-            self._session = session.DeviceSession(device, *settings)
+            self._session = _device_session()(device, *settings)
         self.device = device
         self._lock, self._is_open = threading.Lock(), True
+        _LIVING.add(self)
         self.inputs, self.outputs = self._session.inputs, self._session.outputs
         self._states = self._session.states
         self._input_dtypes = {port.name: port.dtype for port in self.inputs}
@@ -139,7 +142,7 @@ class Interpreter:
 
     def _open_session(self) -> "Session | DeviceSession":
         if not self._is_open:
-            raise Error("the interpreter is closed")
+            raise Error(self._why_closed)
         return self._session
 
     def _arrays(self, inputs: Mapping[str, ArrayLike]) -> list[Any]:
@@ -151,6 +154,33 @@ class Interpreter:
                 raise Error(f"{quoted(states)} is a streaming state", "set it with reset()")
             raise wrong_names(inputs, dtypes)
         return [take(name, inputs[name], dtype) for name, dtype in dtypes.items()]
+
+
+_LIVING = weakref.WeakSet[Interpreter]()
+
+
+def _abandon_busy_interpreters() -> None:
+    """In a forked child, the thread that was using one is gone, and has left it half done."""
+    for interpreter in _LIVING:
+        if interpreter._lock.locked():
+            interpreter._lock, interpreter._is_open = threading.Lock(), False
+            interpreter._why_closed = "another thread was using the interpreter at the fork"
+            if isinstance(interpreter._session, Session):
+                interpreter._session.abandon()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_abandon_busy_interpreters)
+
+
+def _device_session() -> "type[DeviceSession]":
+    try:
+        from mslite.lite.devices.session import DeviceSession  # It needs more than NumPy.
+    except ModuleNotFoundError as error:
+        if error.name != "mslite.lite.devices":
+            raise
+        raise Error("mslite-runtime has only the CPU", "install mslite in its place") from None
+    return DeviceSession
 
 
 def _positive(name: str, number: object, bound: int) -> int:

@@ -64,6 +64,13 @@ class Model:
         address = _native.library().msl_attachment(self._handle, b"labels", size)
         return tuple(_native.text(ctypes.string_at(address, size.value)).split("\0")[:-1])
 
+    @cached_property
+    def _in_float16(self) -> "Model":
+        twin, message = Model._adopt(self._content), _native.Message()
+        if _native.library().msl_model_use_float16(twin._handle, message):
+            raise Error(str(message), "leave out float16")
+        return twin
+
     def save(self, path: PathLike) -> None:
         """Write the model. If that fails, a file that was at `path` stays whole."""
         with replacing(path) as file:

@@ -118,6 +118,7 @@ _SIGNATURES = {
     "msl_self_check": (c_int, _HANDLE, POINTER(Options), _MESSAGE),
     "msl_watch": (None, _HANDLE, Watcher, c_void_p),
     "msl_kernel_at": (c_char_p, _HANDLE, c_size_t),
+    "msl_model_use_float16": (c_int, _HANDLE, _MESSAGE),
     "msl_model_close": (None, _HANDLE),
     "msl_model_isa": (c_char_p, _HANDLE),
     "msl_interpreter_open": (c_int, _HANDLE, POINTER(Options), POINTER(_HANDLE), _MESSAGE),
@@ -158,6 +159,6 @@ def library() -> ctypes.CDLL:
     except OSError as error:
         raise Error(f"cannot load the runtime: {error}", "install mslite again") from None
     for name, (result, *arguments) in _SIGNATURES.items():
-        function = getattr(loaded, name)
-        function.restype, function.argtypes = result, arguments
+        if function := getattr(loaded, name, None):  # A cropped library can lack the trainer.
+            function.restype, function.argtypes = result, arguments
     return loaded

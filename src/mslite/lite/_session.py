@@ -103,6 +103,10 @@ class Session:
     def close(self) -> None:
         self._release()
 
+    def abandon(self) -> None:
+        """Never free it: its pointers may be out of step."""
+        self._release.detach()
+
     def _ports(self, port_at: Callable[..., Any]) -> tuple[Port, ...]:
         ports = []
         pointers = (port_at(self.handle, index) for index in itertools.count())

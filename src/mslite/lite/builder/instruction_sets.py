@@ -18,7 +18,7 @@ ISAS = {
     ),
     "aarch64": (
         _NEON,
-        _NEON.extended("dotprod", "+dotprod", "DOT_PRODUCT"),
+        _NEON.extended("dotprod", "+dotprod,+fullfp16", "DOT_PRODUCT"),
         _NEON.extended("i8mm", "+dotprod,+i8mm", "DOT_PRODUCT", "I8MM"),
     ),
     "armv7": (Isa("portable", "cortex-a7", "+neon,+vfp4,-hwdiv,-hwdiv-arm", 4, 16),),

@@ -46,9 +46,9 @@ class KernelObject:
         return self.stem.with_suffix(".o")
 
     def serves(self, isa: Isa) -> bool:
-        if self.isa is None or self.isa == isa:
-            return True
         package = self.module.split(".")[-2]
+        if self.isa is None or self.isa == isa or package == "half":  # That has its own probe.
+            return True
         return self.isa.name == isa.extends and package not in _packages_for(isa)
 
     @property
@@ -106,7 +106,7 @@ def _batches(triple: str) -> list[list[KernelObject]]:
             if package in _packages_for(isa)
             for path in sorted((_KERNELS / package).glob("[!_]*.py"))
         ]
-        for packages in (["scalar"], ["vector"], ["integer", "dot"])
+        for packages in (["scalar"], ["vector"], ["integer", "dot", "half"])
         for isa in (None, *instruction_sets(triple))
     ]
 
@@ -125,6 +125,8 @@ def _object(module: str, triple: str, isa: Isa | None) -> KernelObject:
 def _packages_for(isa: Isa | None) -> list[str]:
     if isa is None:
         return ["scalar"]
+    if "+fullfp16" in isa.features:
+        return ["dot", "half"]
     return ["dot"] if isa.extends else ["vector", "integer", "dot"]
 
 

@@ -8,6 +8,7 @@ typedef enum {
   MSL_CPU_AVX512_VNNI,
   MSL_CPU_DOT_PRODUCT,
   MSL_CPU_I8MM,
+  MSL_CPU_FLOAT16,
 } msl_cpu_feature;
 
 #if defined(__x86_64__)
@@ -38,15 +39,17 @@ static inline int msl_cpu_has(msl_cpu_feature feature) {
 #include <sys/auxv.h>
 
 static inline int msl_cpu_has(msl_cpu_feature feature) {
-  return (feature == MSL_CPU_I8MM ? getauxval(AT_HWCAP2) >> 13 : getauxval(AT_HWCAP) >> 20) & 1;
+  if (feature == MSL_CPU_I8MM) return getauxval(AT_HWCAP2) >> 13 & 1;
+  return getauxval(AT_HWCAP) >> (feature == MSL_CPU_FLOAT16 ? 10 : 20) & 1;
 }
 #elif defined(__aarch64__) && defined(__APPLE__)
 #include <stddef.h>
 int sysctlbyname(const char *, void *, size_t *, void *, size_t); /* Strict C hides its header. */
 
 static inline int msl_cpu_has(msl_cpu_feature feature) {
-  const char *name =
-      feature == MSL_CPU_I8MM ? "hw.optional.arm.FEAT_I8MM" : "hw.optional.arm.FEAT_DotProd";
+  const char *name = feature == MSL_CPU_I8MM      ? "hw.optional.arm.FEAT_I8MM"
+                     : feature == MSL_CPU_FLOAT16 ? "hw.optional.neon_fp16"
+                                                  : "hw.optional.arm.FEAT_DotProd";
   int present = 0;
   size_t bytes = sizeof present;
   return sysctlbyname(name, &present, &bytes, NULL, 0) == 0 && present;

@@ -74,6 +74,7 @@ struct msl_model {
   msl_heap heap;
   msl_graph *graphs;
   int32_t graph_count;
+  bool is_in_float16;
   uint8_t *packed;
   uint8_t *own_bytes; /* its file, if a trainer made that */
 };

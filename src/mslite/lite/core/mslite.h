@@ -126,6 +126,10 @@ MSL_API msl_status msl_model_from_memory(const void *bytes, size_t size, msl_mod
  * an offset that is no multiple of 8, the part is copied instead of mapped. */
 MSL_API msl_status msl_model_from_descriptor(int file, int64_t offset, int64_t size,
                                              msl_model **model, msl_error *error);
+/* Before its first interpreter: makes convolutions and dense layers multiply in float16, at twice
+ * the lanes. MSL_UNSUPPORTED, on all but Armv8.2 and later, leaves the model as it is. After any
+ * other failure, it can only be closed. */
+MSL_API msl_status msl_model_use_float16(msl_model *model, msl_error *error);
 /* Close a model's interpreters first. */
 MSL_API void msl_model_close(msl_model *model);
 /* The instruction set that the model's kernels use. The variable MSLITE_ISA can lower it. */

@@ -35,7 +35,7 @@ def is_in_float16(device: str) -> bool:
 
 def _backend_named(name: str) -> type[Backend]:
     if name == "cpu":
-        raise Error("device 'cpu' takes no index and no options")
+        raise Error("device 'cpu' takes no index, and no option but float16 for inference")
     if name in _BUILT_IN:
         point = EntryPoint(name, _BUILT_IN[name], GROUP)
     elif name in (installed := entry_points(group=GROUP)).names:

@@ -17,13 +17,13 @@ static const char USAGE[] =
     "Usage: mslite-run MODEL.msl INPUT.npy... [-o OUT.npz]\n"
     "       mslite-run MODEL.msl --bench [INPUT.npy...] [--runs N]\n"
     "       mslite-run MODEL.msl --check [SET.replay]\n"
-    "Options: --threads N, --graph NAME\n";
+    "Options: --threads N, --graph NAME, --float16\n";
 
 typedef struct {
   char **files; /* the model, then the inputs or the set */
   size_t file_count;
   const char *output;
-  int checks, times, runs;
+  int checks, times, runs, in_float16;
   msl_options options;
 } request;
 
@@ -64,6 +64,8 @@ static request parse(int argc, char **argv) {
       asked.checks = 1;
     } else if (!strcmp(word, "--bench")) {
       asked.times = 1;
+    } else if (!strcmp(word, "--float16")) {
+      asked.in_float16 = 1;
     } else if (has_value && !strcmp(word, "-o")) {
       asked.output = argv[++i];
     } else if (has_value && !strcmp(word, "--graph")) {
@@ -208,6 +210,7 @@ int main(int argc, char **argv) {
   msl_error error;
   msl_model *model;
   if (msl_model_open(asked.files[0], &model, &error)) fail("%s", error.message);
+  if (asked.in_float16 && msl_model_use_float16(model, &error)) fail("%s", error.message);
   int status = asked.checks ? check(model, &asked) : (run(model, &asked), DONE);
   msl_model_close(model);
   return status;

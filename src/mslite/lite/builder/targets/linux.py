@@ -1,8 +1,9 @@
-"""Linux: the libraries, mslite-run, and the files that CMake and pkg-config look for."""
+"""Linux: the libraries, mslite-run, a wheel, and the files that CMake and pkg-config look for."""
 
 from mslite.lite.builder.library import C_FLAGS, CORE, SYSTEM_LIBRARIES, compile_runtime
 from mslite.lite.builder.package import RUNNER, SMALL, Request, filled, header
 from mslite.lite.builder.toolchain import Toolchain, archive, require_macro, zig
+from mslite.lite.builder.wheel import runtime_wheel
 
 # LLVM's name, zig's with the oldest glibc that the result runs on, and a macro of the compiler.
 NAMES = {
@@ -32,7 +33,11 @@ def build(request: Request) -> dict[str, bytes]:
     toolchain.run("-shared", *naming, *objects, *_LINKING, "-o", shared)
     sources = sorted(RUNNER.glob("*.c"))
     toolchain.run(*C_FLAGS, *SMALL, "-I", CORE, *sources, *objects, *_LINKING, "-o", runner)
-    return header() | {
+    machine = request.target.removesuffix("-linux").replace("armv7", "armv7l")
+    platform = f"{'linux' if request.compiler else 'manylinux_2_28'}_{machine}"
+    return {
+        **header(),
+        **runtime_wheel(shared.read_bytes(), platform),
         "lib/libmslite.a": archive(objects, scratch / "libmslite.a"),
         "lib/libmslite.so": shared.read_bytes(),
         "bin/mslite-run": runner.read_bytes(),

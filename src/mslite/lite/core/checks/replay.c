@@ -140,6 +140,9 @@ static tally start_tally(const msl_replay *r, const msl_tensor *limits, int tag)
   bool is_own_set = msl_spans_equal(checksum, msl_note(r->head, "model").content);
   if (lossy.size == sizeof chosen * MSL_TAG_COUNT && !is_own_set) {
     memcpy(chosen, lossy.bytes + sizeof chosen * (size_t)tag, sizeof chosen);
+  } else if (r->model->is_in_float16) { /* Those of --quant fp16. */
+    chosen[0] = 0.02;
+    if (tag == MSL_TYPICAL) chosen[1] = 0.01;
   }
   for (int i = 0; i < 2; i++) {
     if (msl_number_at(limits, 2 * tag + i) >= 0) chosen[i] = msl_number_at(limits, 2 * tag + i);

@@ -59,13 +59,19 @@ static void compare(trial *t, const msl_field *digest, const msl_tensor *y, cons
                     const char *name) {
   const double *numbers = digest->tensor.data;
   int64_t size = msl_size_of(y), count = msl_size_of(&digest->tensor) - FIRST_SUM;
-  double apart = 0;
+  double apart = 0, largest = 0, tolerance = numbers[TOLERANCE];
   for (int64_t first = 0; first < count; first++) {
     double sum = 0;
     for (int64_t i = first; i < size; i += count) sum += msl_digest_term(y, i);
     apart = msl_larger(apart, msl_absolute(sum - numbers[FIRST_SUM + first]));
+    largest = msl_larger(largest, msl_absolute(numbers[FIRST_SUM + first]));
   }
-  if (t->verdict || (numbers[SIZE] == (double)size && apart <= numbers[TOLERANCE])) return;
+  if (t->interpreter->model->is_in_float16) { /* As devices/checking.py explains. */
+    double most = count > 1 ? largest / 4 : INFINITY;
+    tolerance = msl_larger(tolerance, 256 * tolerance < most ? 256 * tolerance : most);
+    if (msl_is_discrete(y)) apart = 0;
+  }
+  if (t->verdict || (numbers[SIZE] == (double)size && apart <= tolerance)) return;
   if (t->mend) {
     t->mend(t->interpreter->model, (double *)numbers, count, y);
     return;
@@ -73,11 +79,11 @@ static void compare(trial *t, const msl_field *digest, const msl_tensor *y, cons
   t->verdict = msl_fail(t->error, MSL_CHECK_FAILED, "%s '%s' ", kind, name);
   if (numbers[SIZE] != (double)size) {
     msl_append(t->error, "has another shape");
-  } else if (numbers[TOLERANCE] == 0) {
+  } else if (tolerance == 0) {
     msl_append(t->error, "differs, and should be exact");
   } else {
     msl_append(t->error, "is off by ");
-    msl_append_roughly(t->error, apart / numbers[TOLERANCE]);
+    msl_append_roughly(t->error, apart / tolerance);
     msl_append(t->error, " times its tolerance");
   }
 }

@@ -79,20 +79,20 @@ def plan_conv(node: Node, geometry: Geometry) -> int:
 
 
 @inline
-def _group_matrix(node: Node) -> tuple[int, int]:
+def group_matrix(node: Node) -> tuple[int, int]:
     weight, groups = node.inputs[1], ConvAttributes(node.attributes).groups
     return size_between(weight, 1, weight.rank), weight.shape[0] // groups
 
 
 @routine
 def packed_bytes(node: Node) -> int:
-    depth, filters = _group_matrix(node)
+    depth, filters = group_matrix(node)
     return 4 * ConvAttributes(node.attributes).groups * packed_floats(depth, filters)
 
 
 @routine
 def pack(node: Node) -> None:
-    depth, filters = _group_matrix(node)
+    depth, filters = group_matrix(node)
     for group in range(node.inputs[1].shape[0] // filters):
         weight = Floats(node.inputs[1].data) + group * filters * depth
         panels = Floats(node.packed) + group * packed_floats(depth, filters)
@@ -105,7 +105,7 @@ def plan(node: Node) -> int:
     fault, y = plan_conv(node, conv.geometry), node.outputs[0]
     if fault:
         return fault
-    rows, (depth, filters) = size_between(y, 0, y.rank - 1), _group_matrix(node)
+    rows, (depth, filters) = size_between(y, 0, y.rank - 1), group_matrix(node)
     plan_blocks(node, conv.blocks, rows, depth, filters, groups)
     plan_taps(node, conv, groups)
     node.scratch_bytes = table_bytes(conv, conv.blocks.block_rows)
@@ -205,20 +205,28 @@ def list_pixels(conv: Indirect, x: Floats, first: int, rows: int, product: Produ
         row, line, position = row + count, line + 1, 0
 
 
-@routine
-def run(node: Node, task: int, scratch: Bytes) -> None:
-    conv, op, product = Indirect(node.state), ConvAttributes(node.attributes), new_product()
+@inline
+def start_block(node: Node, task: int, table: FloatRows, product: Product) -> tuple[int, int]:
+    """All of a task's product but its weights. Returns its group, and its first column in that."""
+    conv, op = Indirect(node.state), ConvAttributes(node.attributes)
     per_group = conv.blocks.row_blocks * conv.blocks.column_blocks
     group, block = task // per_group, task % per_group
     row, rows = block_rows(conv.blocks, block)
     column, columns = block_columns(conv.blocks, block)
-    depth, filters = conv.taps * conv.depth, conv.blocks.columns
-    start_product(product, FloatRows(scratch), conv.depth, columns)
+    start_product(product, table, conv.depth, columns)
     product.low, product.high, product.activation = op.low, op.high, op.activation
     list_pixels(conv, Floats(node.inputs[0].data) + group * conv.depth, row, rows, product)
+    aim(product, node, row, group * conv.blocks.columns + column)
+    return group, column
+
+
+@routine
+def run(node: Node, task: int, scratch: Bytes) -> None:
+    conv, product = Indirect(node.state), new_product()
+    group, column = start_block(node, task, FloatRows(scratch), product)
+    depth, filters = conv.taps * conv.depth, conv.blocks.columns
     product.panels = Floats(node.packed) + (group * packed_floats(depth, filters) + column * depth)
     product.streams_rows = conv.is_pointwise and keeps_weights(conv.blocks, depth)
-    aim(product, node, row, group * filters + column)
     multiply(product)
 
 

@@ -45,7 +45,7 @@ _new_position = local(Ints, MAX_RANK)
 
 
 @inline
-def _depth_and_columns(node: Node) -> tuple[int, int]:
+def depth_and_columns(node: Node) -> tuple[int, int]:
     b = node.inputs[1]
     rows, columns = b.shape[b.rank - 2], b.shape[b.rank - 1]
     return (columns, rows) if MatMulAttributes(node.attributes).transpose_b else (rows, columns)
@@ -54,7 +54,7 @@ def _depth_and_columns(node: Node) -> tuple[int, int]:
 @inline
 def _start(product: Product, node: Node, table: FloatRows, columns: int) -> None:
     op = MatMulAttributes(node.attributes)
-    start_product(product, table, _depth_and_columns(node)[0], columns)
+    start_product(product, table, depth_and_columns(node)[0], columns)
     product.low, product.high, product.activation = op.low, op.high, op.activation
 
 
@@ -73,21 +73,21 @@ def accepts_constant(node: Node) -> bool:
 
 @routine
 def packed_bytes(node: Node) -> int:
-    depth, columns = _depth_and_columns(node)
+    depth, columns = depth_and_columns(node)
     return 4 * packed_floats(depth, columns)
 
 
 @routine
 def pack(node: Node) -> None:
     b, transposed = node.inputs[1], MatMulAttributes(node.attributes).transpose_b != 0
-    depth, columns = _depth_and_columns(node)
+    depth, columns = depth_and_columns(node)
     pack_panels(Floats(b.data), last_size(b), transposed, depth, columns, Floats(node.packed))
 
 
 @routine
 def plan_constant(node: Node) -> int:
     blocks, a, y = Blocks(node.state), node.inputs[0], node.outputs[0]
-    depth, columns = _depth_and_columns(node)
+    depth, columns = depth_and_columns(node)
     if last_size(a) != depth:
         return Fault.FEATURES
     copy_shape(y, a)
@@ -97,15 +97,22 @@ def plan_constant(node: Node) -> int:
     return plan_ending(node)
 
 
+@inline
+def start_constant(node: Node, task: int, table: FloatRows, product: Product) -> int:
+    """All of a task's product but its weights. Returns its first column."""
+    depth, (row, rows) = last_size(node.inputs[0]), block_rows(Blocks(node.state), task)
+    column, columns = block_columns(Blocks(node.state), task)
+    _start(product, node, table, columns)
+    list_rows(product, Floats(node.inputs[0].data) + row * depth, depth, rows)
+    aim(product, node, row, column)
+    return column
+
+
 @routine
 def run_constant(node: Node, task: int, scratch: Bytes) -> None:
-    product, depth = new_product(), last_size(node.inputs[0])
-    row, rows = block_rows(Blocks(node.state), task)
-    column, columns = block_columns(Blocks(node.state), task)
-    _start(product, node, FloatRows(scratch), columns)
-    list_rows(product, Floats(node.inputs[0].data) + row * depth, depth, rows)
-    product.panels = Floats(node.packed) + column * depth
-    aim(product, node, row, column)
+    product = new_product()
+    column = start_constant(node, task, FloatRows(scratch), product)
+    product.panels = Floats(node.packed) + column * product.depth
     multiply(product)
 
 
@@ -125,7 +132,7 @@ def plan_any(node: Node) -> int:
     fault = plan_batches(node, batched, op.transpose_a != 0, op.transpose_b != 0)
     if fault:
         return fault
-    b, (depth, columns) = node.inputs[1], _depth_and_columns(node)
+    b, (depth, columns) = node.inputs[1], depth_and_columns(node)
     matrices, rows = size_between(y, 0, y.rank - 2), y.shape[y.rank - 2]
     if size_between(b, 0, b.rank - 2) == 1 and not op.transpose_a:
         matrices, rows = 1, matrices * rows  # All meet the same weights, which are packed once.
@@ -179,7 +186,7 @@ _new_region = local(Region)
 @inline
 def _add_slab(node: Node, region: Region, k: int, scratch: Bytes) -> None:
     batched, op, product = Batched(node.state), MatMulAttributes(node.attributes), new_product()
-    rows, (depth, columns) = batched.rows, _depth_and_columns(node)
+    rows, (depth, columns) = batched.rows, depth_and_columns(node)
     slab = min(batched.slab_depth, depth - k)
     if k + slab == depth:
         _start(product, node, FloatRows(scratch), region.columns)
@@ -215,7 +222,7 @@ def _cut(size: int, multiple: int, index: int, cuts: int) -> tuple[int, int]:
 @routine
 def run_any(node: Node, task: int, scratch: Bytes) -> None:
     batched, region, position = Batched(node.state), _new_region(), _new_position()
-    rows, (depth, columns) = batched.rows, _depth_and_columns(node)
+    rows, (depth, columns) = batched.rows, depth_and_columns(node)
     row_cuts, column_cuts = batched.row_cuts, batched.column_cuts
     first, stop = share(node, task, batched.pieces)
     for piece in range(first, stop):
