@@ -2,7 +2,8 @@
 
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from typing import TypeVar
 
 from rich import progress
@@ -12,7 +13,7 @@ Item = TypeVar("Item")
 _SECONDS_PER_LINE = 5
 
 
-def tracked(items: Iterable[Item], total: int, title: str) -> Iterator[Item]:
+def tracked(items: Iterable[Item], total: int, title: str) -> Generator[Item, None, None]:
     console = Console(stderr=True)
     if console.is_interactive:
         columns = *progress.Progress.get_default_columns(), progress.MofNCompleteColumn()
@@ -27,3 +28,18 @@ def tracked(items: Iterable[Item], total: int, title: str) -> Iterator[Item]:
         if time.monotonic() - last > _SECONDS_PER_LINE:
             last = time.monotonic()
             print(f"{title}: {done} of {total}", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def counting(title: str) -> Iterator[Callable[..., None]]:
+    """`tracked`, for work that reports how many of its items are done, and of how many."""
+    items: Iterator[int] | None = None
+
+    def report(done: int, total: int, *details: object) -> None:
+        nonlocal items
+        if items is None:
+            next(items := stack.enter_context(closing(tracked(range(total), total, title))))
+        next(items, None)
+
+    with ExitStack() as stack:
+        yield report

@@ -37,6 +37,7 @@ def inspect(
     facts["inputs"], facts["outputs"] = (
         list(map(_port, p)) for p in (interpreter.inputs, interpreter.outputs)
     )
+    facts["training"] = _training(interpreter, shapes)
     if device not in ("cpu", "cpu,float16"):
         facts["device"] = placement_facts(interpreter.model, settings["graph"], device)
     if as_json:
@@ -57,6 +58,8 @@ def inspect(
     else:
         more = ", or more: some shapes depend on the data" if facts["arena_can_grow"] else ""
         say(f"Arena: {facts['arena_bytes']} bytes for {shapes_text(facts['input_shapes'])}{more}")
+    if facts["training"]:
+        _print_training(facts["training"])
     if device not in ("cpu", "cpu,float16"):
         print_placement(facts["device"])
 
@@ -127,3 +130,22 @@ def _arena(interpreter: Interpreter, shapes: options.Shapes) -> dict[str, Any]:
         "arena_can_grow": interpreter.memory.can_grow,
         "input_shapes": {name: x.shape for name, x in inputs.items()},
     }
+
+
+def _training(interpreter: Interpreter, shapes: options.Shapes) -> dict[str, Any] | None:
+    if attachments.TRAINING not in attachments.read_attachments(interpreter.model._content):
+        return None
+    from mslite.learning.sizing import training_facts
+
+    return training_facts(interpreter.model, shapes, interpreter.threads)
+
+
+def _print_training(facts: dict[str, Any]) -> None:
+    say(f"Trainable: {facts['weights']} weights in {len(facts['tensors'])} tensors")
+    if facts["memory_bytes"] is None:
+        say("Training memory: give --input-shape to see its size")
+        return
+    say(
+        f"Training memory: {facts['memory_bytes']} bytes beside the model, and "
+        f"{facts['sample_bytes']} for each sample, for {shapes_text(facts['input_shapes'])}"
+    )

@@ -3,12 +3,16 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from mslite._dtypes import MAX_RANK
 from mslite._files import check_destination as check_destination
 from mslite.lite import Model
+
+if TYPE_CHECKING:
+    from mslite.learning.attacks import Attack
 
 Shapes = Mapping[str, Sequence[int]]
 
@@ -47,6 +51,28 @@ graph = click.option("--graph", metavar="NAME", help="Which of the model's graph
 memory_limit = click.option(
     "--memory-limit", type=int, metavar="BYTES", help="Refuse to hold more, weights aside."
 )
+
+
+def attack(command: Any) -> Any:
+    for option in (
+        click.option("--attack-steps", type=int, metavar="N", help="Of PGD. [default: 10]"),
+        click.option("--epsilon", type=float, help="How far the attack may move each element."),
+        click.option("--attack", metavar="fgsm|pgd", help="Add adversarial copies of the samples."),
+    ):
+        command = option(command)
+    return command
+
+
+def read_attack(model: Any, settings: dict[str, Any]) -> "Attack | None":
+    """Takes the options of `attack` out of `settings`."""
+    method, epsilon, steps = map(settings.pop, ("attack", "epsilon", "attack_steps"))
+    if method is None:
+        if epsilon is not None or steps is not None:
+            raise click.UsageError("--epsilon and --attack-steps need --attack.")
+        return None
+    from mslite.learning.attacks import Attack
+
+    return Attack(model, epsilon, method, steps)
 
 
 def open_model(path: str, shapes: Shapes | None = None) -> Model:

@@ -38,7 +38,7 @@ def _limit(flag: str, name: str, text: str) -> Callable[[Command], Command]:
 
 tolerance = _limit("--tolerance", "ERROR", "The error allowed, relative to the largest output.")
 max_changed = _limit("--max-changed", "SHARE", "The share of decisions that may change.")
-_TAGS = "typical, boundary, past-failure or high-risk"
+_TAGS = "typical, boundary, past-failure, high-risk or adversarial"
 
 
 @click.group()
@@ -51,6 +51,7 @@ def replay() -> None:
 @click.argument("samples")
 @click.option("-o", "--output", required=True, metavar="SET.replay", help="The file to write.")
 @click.option("--tag", help=f"For every sample: {_TAGS}.")
+@options.attack
 @tolerance
 @max_changed
 @options.threads
@@ -63,7 +64,12 @@ def record(model: str, samples: str, output: str, as_json: bool, **settings: Any
     from mslite.replay.sets import is_replay_set
 
     options.check_destination(output, model, *[samples] * (not is_replay_set(samples)))
+    attack = options.read_attack(model, settings)
+    if attack and settings["graph"] is not None:
+        raise click.UsageError("--attack is for a model's first graph.")
     recorded = record(model, samples, **settings)
+    if attack:
+        attack.extend(recorded)
     recorded.save(output)
     tags, size = Counter(recorded._head.tags), os.path.getsize(output)
     if as_json:

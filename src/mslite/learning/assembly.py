@@ -1,10 +1,9 @@
 """Makes the file of a trainable model, in which a trainer need only overwrite the weights."""
 
 import hashlib
-import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,31 +18,11 @@ from mslite.ir.transforms.markers import drop_barriers, lower_markers
 from mslite.ir.transforms.weights import constants_of
 from mslite.ir.types import Array
 from mslite.learning import graphs
+from mslite.learning.facts import VERSION, Facts
 from mslite.learning.selection import Student
 from mslite.learning.sizing import plan_length
 from mslite.learning.splitting import split
 from mslite.lite import Model
-
-_VERSION = 1
-
-
-class Facts(NamedTuple):
-    """What the attachment "training" holds before the rates. core/training/trainer.h explains."""
-
-    version: int
-    stack: int
-    visits: int
-    classes: int
-    targets: int
-
-    def encode(self, rates: Sequence[float]) -> bytes:
-        # Rounded, so that the last bits of this machine's arithmetic stay out of the file.
-        return struct.pack(f"<5q{len(rates)}d", *self, *(float(f"{x:.2e}") for x in rates))
-
-    @staticmethod
-    def of(model: Model) -> "Facts":
-        stored = attachments.read_attachments(model._content)[attachments.TRAINING]
-        return Facts(*struct.unpack_from("<5q", stored.data))
 
 
 def trainable_model(
@@ -71,7 +50,7 @@ def trainable_model(
 
     bare = write_model(every, manifest)
     stack, visits = plan_length(bare, stacks)
-    facts = Facts(_VERSION, stack, visits, loss.classes, loss.targets)
+    facts = Facts(VERSION, stack, visits, loss.classes, loss.targets)
     own = {
         attachments.SELF_CHECK: make_self_check(inference, bare),
         attachments.TRAINING: facts.encode(student.rates),

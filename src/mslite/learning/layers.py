@@ -39,7 +39,10 @@ def scores_of(graph: Graph) -> Value:
             y = y.producer.operands[0]
         if y.dtype.is_float and y.producer:
             return y
-    raise Error("the model has no output of floats, so no loss has a gradient")
+    raise Error(
+        "the model has no output of floats, so no loss has a gradient",
+        "if it is quantized, start from its float model; --quant int8 goes with --trainable",
+    )
 
 
 def is_stored(x: Value) -> bool:

@@ -9,7 +9,7 @@ from mslite._files import PathLike
 from mslite._progress import tracked
 from mslite.errors import Error
 from mslite.ir.types import Array
-from mslite.learning.assembly import Facts
+from mslite.learning.facts import Facts
 from mslite.lite import Score, Trainer
 from mslite.lite._trainer import FEATURES
 from mslite.replay.opening import runner_of

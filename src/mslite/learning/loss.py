@@ -30,9 +30,14 @@ def logits_of(build: Builder, scores: Value) -> Logits:
     """The scores again, without the softmax or the sigmoid that ends the model."""
     path: list[Node] = []
     x = scores
-    while x.producer and isinstance(x.producer.op, _SQUASHING + _MOVING + _ROUNDING):
-        path.append(x.producer)
-        x = x.producer.operands[0]
+    while last := x.producer:
+        if isinstance(last.op, _SQUASHING + _MOVING + _ROUNDING):
+            path.append(last)
+            x = last.operands[0]
+        elif exponent := _behind_spelled_softmax(last):
+            x = exponent
+        else:
+            break
     for node in reversed(path):
         if isinstance(node.op, _MOVING) and node.outputs[0].dtype.is_float:
             x = build(node.op, x, *node.inputs[1:])
@@ -42,6 +47,18 @@ def logits_of(build: Builder, scores: Value) -> Logits:
         count = y.shape[1]
     has_sigmoid = any(isinstance(node.op, ops.Sigmoid) for node in path)
     return Logits(y.conform(y.size // count, count), has_sigmoid or count == 1)
+
+
+def _behind_spelled_softmax(node: Node) -> Value | None:
+    """The `x` of `exp(x) / sum(exp(x))`, as JAX and older exporters write it."""
+    if not isinstance(node.op, ops.Div) or not (powers := node.operands[0].producer):
+        return None
+    total = node.operands[1]
+    while total.producer and isinstance(total.producer.op, ops.Reshape | ops.Reduce | ops.Expand):
+        total = total.producer.operands[0]
+    return (
+        powers.operands[0] if isinstance(powers.op, ops.Exp) and total in powers.outputs else None
+    )
 
 
 def class_loss(logits: Logits, classes: Term) -> tuple[Term, Term]:

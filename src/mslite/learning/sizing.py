@@ -1,5 +1,6 @@
 """What training will cost, found on a made-up sample before there is any real one."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from mslite.errors import Error
 from mslite.ir.types import Array
+from mslite.learning.facts import Facts
 from mslite.lite import Interpreter, Model
 from mslite.lite._trainer import FEATURES, GRADIENT, LOSS, WEIGHTS
 from mslite.lite._trial import made_up_inputs
@@ -53,11 +55,19 @@ def plan_length(content: Array, stacks: bool) -> tuple[int, int]:
     return stack, min(max(visits, _FEWEST_VISITS), _MOST_VISITS)
 
 
-def training_memory(
-    model: Model, stack: int, shapes: Mapping[str, Sequence[int]], threads: int | None
+def training_facts(
+    model: Model, shapes: Mapping[str, Sequence[int]], threads: int | None
 ) -> dict[str, Any]:
-    """The bytes that a trainer needs beside the model: for good, and for each sample it keeps."""
-    trial = Trial(model, shapes, threads)
+    """What learns, and the bytes that a trainer needs: for good, and for each sample it keeps."""
+    stack, weights = Facts.of(model).stack, Interpreter(model, 1, graph=WEIGHTS).outputs
+    tensors: dict[str, Any] = {port.name: port.shape for port in weights}
+    facts = {"tensors": tensors, "weights": sum(map(math.prod, tensors.values()))}
+    try:
+        trial = Trial(model, shapes, threads)
+    except Error:
+        if shapes:
+            raise
+        return facts | {"memory_bytes": None}
     work = trial.front.memory.total_bytes
     for graph in LOSS, GRADIENT:
         interpreter = Interpreter(model, threads, graph=graph)
@@ -67,7 +77,7 @@ def training_memory(
     sample += _aligned(16 + 80 * (len(trial.features) + 1)) + 4 + 24  # Its label and its places.
     # The weights, their gradient, and two moments.
     state = 4 * sum(_aligned(x.nbytes) for x in trial.weights)
-    return {
+    return facts | {
         "memory_bytes": work + state + stack * sample + _UPDATE_BYTES,
         "sample_bytes": sample,
         "input_shapes": {name: x.shape for name, x in trial.inputs.items()},

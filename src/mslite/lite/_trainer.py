@@ -40,6 +40,10 @@ class Score(NamedTuple):
     accuracy: float | None
     samples: int
 
+    def __str__(self) -> str:
+        accuracy = "" if self.accuracy is None else f"accuracy {self.accuracy:.1%}, "
+        return f"{accuracy}loss {self.loss:.4g}"
+
 
 class Trainer:
     """Trains a model that was converted with `trainable`. Its arguments are `Interpreter`'s.
@@ -151,7 +155,12 @@ class Trainer:
         before, after, span = _native.Score(), _native.Score(), self._span(held_out)
         content = None if replay is None else np.frombuffer(replay, np.uint8).copy()
         given = (None, 0) if content is None else (content.ctypes.data, len(content))
-        self._call("accept", *span, *given, before, after)
+        try:
+            self._call("accept", *span, *given, before, after)
+        except CheckError as error:
+            raise CheckError(
+                f"{error}. Before: {_score(before, 0)}. After: {_score(after, 0)}."
+            ) from None
         return _score(before, span[1]), _score(after, span[1])
 
     def get_weights(self) -> dict[str, NDArray[np.float32]]:

@@ -19,6 +19,8 @@ from mslite.replay.opening import open_model, runner_of
 from mslite.replay.recording import file_checksum
 from mslite.replay.sets import ReplaySet
 from mslite.replay.tags import (
+    ADVERSARIAL,
+    BOUNDARY,
     HIGH_RISK,
     TAGS,
     ByTag,
@@ -26,6 +28,7 @@ from mslite.replay.tags import (
     by_tag,
     default_tolerances,
     encode_tolerances,
+    stored_tag,
 )
 from mslite.samples.decisions import decision, scores_name
 from mslite.samples.runner import Runner
@@ -100,13 +103,13 @@ class Result:
 
     def _failing(self) -> list[int]:
         """The samples that break their tag's tolerance, worst first."""
-        groups = _grouped(self._rows, lambda row: row.tag)
+        groups = _grouped(self._rows, lambda row: stored_tag(row.tag))
         strict = {tag for tag, rows in groups.items() if _too_many(rows, self._tolerances[tag])}
         return [
             index
             for index in self._worst()
             if (row := self._rows[index]).difference.error > self._tolerances[row.tag].error
-            or (row.difference.changed and row.tag in strict)
+            or (row.difference.changed and stored_tag(row.tag) in strict)
         ]
 
     def _worst(self) -> list[int]:
@@ -175,12 +178,13 @@ def check_with(
         tag: Tolerance(errors.get(tag, default.error), changed.get(tag, default.changed))
         for tag, default in default_tolerances(lossy).items()
     }
+    tolerances[ADVERSARIAL] = tolerances[BOUNDARY]
     changes = find_changes(head, runner)
     rows = []
     for case in tracked(recorded._cases(), len(recorded), "Checking"):
         rows.append(judge(case, runner.run(case.sample)[1], runner, head.scales))
     failures = list(changes)
-    for tag, members in _grouped(rows, lambda row: row.tag).items():
+    for tag, members in _grouped(rows, lambda row: stored_tag(row.tag)).items():
         failures += _failures(tag, members, tolerances[tag], runner.labels)
     result = Result(failures, [], rows, tolerances, runner, recorded)
     if failures and not changes:

@@ -18,7 +18,7 @@ from mslite.ir.file import records
 from mslite.ir.file.container import CHECKSUM_BYTES
 from mslite.ir.file.records import Field, Part, text_field
 from mslite.replay.cases import Case, case_fields, case_of
-from mslite.replay.tags import TAGS
+from mslite.replay.tags import ADVERSARIAL, STORED_TAGS, stored_tag
 
 
 class _Place(NamedTuple):
@@ -147,12 +147,17 @@ def is_replay_set(path: object) -> bool:
 
 
 def _head_fields(head: Head) -> list[Field]:
-    limits = [[table.get(tag, -1.0) for table in (head.errors, head.changed)] for tag in TAGS]
+    limits = [
+        [table.get(tag, -1.0) for table in (head.errors, head.changed)] for tag in STORED_TAGS
+    ]
     texts = {"labels": head.labels, "processing": head.processing}
     model = head.about.get("model", {})  # Repeated for the C library, which skips `about`.
     texts |= {"graph": model.get("graph"), "model": bytes.fromhex(model.get("checksum", ""))}
+    numbers = [STORED_TAGS.index(stored_tag(tag)) for tag in head.tags]
+    marks = np.array([tag == ADVERSARIAL for tag in head.tags], np.uint8)
     return [
-        Field(Part.NOTE, "tags", np.array([TAGS.index(tag) for tag in head.tags], np.uint8)),
+        Field(Part.NOTE, "tags", np.array(numbers, np.uint8)),
+        *[Field(Part.NOTE, ADVERSARIAL, marks)] * bool(marks.any()),
         Field(Part.NOTE, "tolerances", np.array(limits, np.float64)),
         text_field("about", json.dumps(head.about, sort_keys=True)),
         *(text_field(name, text) for name, text in texts.items() if text is not None),
@@ -163,11 +168,13 @@ def _head_fields(head: Head) -> list[Field]:
 def _head_of(fields: list[Field]) -> Head:
     notes = {x.name: x.data for x in fields if x.part == Part.NOTE}
     errors, changed = (
-        {tag: limit for tag, limit in zip(TAGS, column, strict=True) if limit >= 0}
+        {tag: limit for tag, limit in zip(STORED_TAGS, column, strict=True) if limit >= 0}
         for column in notes["tolerances"].T.tolist()
     )
+    tags = [STORED_TAGS[number] for number in notes["tags"].tolist()]
+    marks = notes[ADVERSARIAL].tolist() if ADVERSARIAL in notes else [0] * len(tags)
     return Head(
-        [TAGS[number] for number in notes["tags"].tolist()],
+        [ADVERSARIAL if mark else tag for tag, mark in zip(tags, marks, strict=True)],
         errors,
         changed,
         {x.name: float(x.data) for x in fields if x.part == Part.SCALE},

@@ -9,12 +9,16 @@ from mslite._text import choose
 from mslite.errors import Error
 
 # Files store a tag as its place in this list.
-TAGS = TYPICAL, BOUNDARY, PAST_FAILURE, HIGH_RISK = (
+STORED_TAGS = TYPICAL, BOUNDARY, PAST_FAILURE, HIGH_RISK = (
     "typical",
     "boundary",
     "past-failure",
     "high-risk",
 )
+# An attack ends near a decision's boundary. A file stores such a sample as a boundary one with a
+# mark, and it has that tag's tolerances, so the C library and older releases can check it.
+ADVERSARIAL = "adversarial"
+TAGS = *STORED_TAGS, ADVERSARIAL
 
 
 class Tolerance(NamedTuple):
@@ -52,13 +56,17 @@ def encode_tolerances(steps: Iterable[str]) -> bytes:
     """The attachment of a model that these lossy steps have made."""
     error, changed = map(sum, zip(*(LOSSY[step] for step in steps), strict=True))
     shares = {TYPICAL: min(changed, 1), BOUNDARY: 1}
-    return b"".join(_STORED.pack(error, shares.get(tag, 0)) for tag in TAGS)
+    return b"".join(_STORED.pack(error, shares.get(tag, 0)) for tag in STORED_TAGS)
 
 
 def default_tolerances(attached: bytes) -> dict[str, Tolerance]:
-    if len(attached) != _STORED.size * len(TAGS):
+    if len(attached) != _STORED.size * len(STORED_TAGS):
         return DEFAULTS
-    return dict(zip(TAGS, map(Tolerance._make, _STORED.iter_unpack(attached)), strict=True))
+    return dict(zip(STORED_TAGS, map(Tolerance._make, _STORED.iter_unpack(attached)), strict=True))
+
+
+def stored_tag(tag: str) -> str:
+    return BOUNDARY if tag == ADVERSARIAL else tag
 
 
 def tag_named(name: object) -> str:
@@ -69,11 +77,13 @@ def by_tag(given: ByTag, option: str) -> dict[str, float]:
     """One number stands for every tag."""
     if given is None:
         return {}
-    listed = given if isinstance(given, Mapping) else dict.fromkeys(TAGS, given)
+    listed = given if isinstance(given, Mapping) else dict.fromkeys(STORED_TAGS, given)
     most = 1 if option == "max_changed" else float("inf")
     if not all(isinstance(x, Real) and 0 <= x <= most for x in listed.values()):
         raise Error(f"{option} takes numbers from 0 to {most}, not {given!r}")
     numbers = {tag_named(tag): float(x) for tag, x in listed.items()}
+    if ADVERSARIAL in numbers:
+        raise Error(f"adversarial samples have the {option} of boundary ones", "set that")
     if option == "max_changed" and numbers.pop(HIGH_RISK, 0) and isinstance(given, Mapping):
         raise Error("a high-risk sample may never change its decision")
     return numbers

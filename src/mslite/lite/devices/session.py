@@ -16,6 +16,7 @@ from mslite.lite._facts import Layer, Memory, Port
 from mslite.lite._inputs import as_input
 from mslite.lite._model import Model
 from mslite.lite._session import Session
+from mslite.lite._trainer import TRAINING_GRAPHS
 from mslite.lite.devices.checking import check_graph
 from mslite.lite.devices.opening import open_backend
 from mslite.lite.devices.parts import CpuPart
@@ -39,6 +40,9 @@ class DeviceSession:
         self._device, self._content = device, model._content
         self._graphs, _ = read_model(model._content)
         self._named = [x for x in self._graphs if graph in (None, x.name)]
+        # Training graphs have no self-check. That of the first graph covers their forward pass.
+        self._checked = [x for x in self._named if x.name not in TRAINING_GRAPHS]
+        self._checked = self._checked or self._graphs[:1]
         self._growing_axes = read_growing_axes(model._content, graph)[len(self.inputs) :]
         self._state: list[Any] = [None] * len(self.states)
         self._fitting_shapes: list[tuple[int, ...]] | None = None
@@ -94,12 +98,12 @@ class DeviceSession:
 
     def self_check(self) -> None:
         self._resources.is_cancelled, lacks = False, []
-        for graph in self._named:
+        for graph in self._checked:
             try:
                 self._check(graph)
             except NoCheckError as error:
                 lacks.append(error)
-        if len(lacks) == len(self._named):
+        if len(lacks) == len(self._checked):
             raise lacks[0]
         for lack in lacks:
             self._warn_unchecked(lack)
@@ -133,14 +137,14 @@ class DeviceSession:
         self._release()
 
     def _has_passed(self, model: Model) -> bool:
-        return (self._device, self._named[0].name) in _passed.get(model, ())
+        return (self._device, self._checked[0].name) in _passed.get(model, ())
 
     def _check_first_use(self, model: Model) -> None:
         try:
-            self._check(self._named[0])
+            self._check(self._checked[0])
         except NoCheckError as error:
             self._warn_unchecked(error)
-        _passed.setdefault(model, set()).add((self._device, self._named[0].name))
+        _passed.setdefault(model, set()).add((self._device, self._checked[0].name))
 
     def _warn_unchecked(self, lack: NoCheckError) -> None:
         cause = str(lack).partition("\n")[0]
