@@ -9,6 +9,7 @@ from unittest import mock
 import pytest
 from kernels import emulation
 from kernels.machine import Machine
+from kernels.wasm import wasm_driver
 from support.models import native_model
 from support.tools import require_module, require_tool
 
@@ -42,7 +43,7 @@ def _runs_here(isa):
 
 NATIVE_SETS = [isa.name for isa in instruction_sets(Toolchain.host().triple) if _runs_here(isa)]
 EMULATED_SETS = [isa.name for isa in emulation.SETS if "avx2" in NATIVE_SETS]
-EVERY_SET = list(dict.fromkeys([*NATIVE_SETS, *EMULATED_SETS, *ARM_CORES, *BOARDS]))
+EVERY_SET = list(dict.fromkeys([*NATIVE_SETS, *EMULATED_SETS, *ARM_CORES, *BOARDS, "wasm32"]))
 EXTENSIONS = {isa.name for sets in ISAS.values() for isa in sets if isa.extends}
 
 
@@ -59,8 +60,10 @@ def build_driver(tmp_path_factory):
     return build
 
 
-def _machine(name, build_driver):
-    if name in NATIVE_SETS:
+def _machine(name, build_driver, folder):
+    if name == "wasm32":
+        command = wasm_driver(folder / name)
+    elif name in NATIVE_SETS:
         command = [build_driver(Toolchain.host())]
     elif name in EMULATED_SETS:
         with emulation.emulating():
@@ -74,18 +77,18 @@ def _machine(name, build_driver):
         cross = Toolchain("aarch64-unknown-linux-gnu", (require_tool("aarch64-linux-gnu-gcc"),))
         command = [require_tool("qemu-aarch64"), "-cpu", ARM_CORES[name]]
         command.append(build_driver(cross, "-static"))
-    machine = Machine("portable" if name in BOARDS else name, command)
+    machine = Machine("portable" if name in (*BOARDS, "wasm32") else name, command)
     machine.flushes_subnormals = name == "armv7"
     yield machine
     machine.close()
 
 
 @pytest.fixture(scope="session", params=[name for name in EVERY_SET if name not in EXTENSIONS])
-def machine(request, build_driver):
-    yield from _machine(request.param, build_driver)
+def machine(request, build_driver, tmp_path_factory):
+    yield from _machine(request.param, build_driver, tmp_path_factory.getbasetemp())
 
 
 @pytest.fixture(scope="session", params=EVERY_SET)
-def dot_machine(request, build_driver):
+def dot_machine(request, build_driver, tmp_path_factory):
     """Also the sets that add only dot products of bytes."""
-    yield from _machine(request.param, build_driver)
+    yield from _machine(request.param, build_driver, tmp_path_factory.getbasetemp())

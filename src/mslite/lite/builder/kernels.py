@@ -85,10 +85,11 @@ def compile_kernels(triple: str, kept: Collection[str] | None = None) -> list[Ke
 
 
 def _needed(objects: list[KernelObject], kept: Collection[str]) -> set[KernelObject]:
-    """The ELF objects that hold these kernels, and those whose routines they name."""
+    """The ELF objects that declare these kernels, and all whose routines those name."""
     contents = {item: item.path.read_bytes().decode("latin-1") for item in objects}
     homes = {x: item for item in objects for x in re.findall(r"\.text\.(\w+)", contents[item])}
-    pending = [item for item in objects if any(x["name"] in kept for x in item.kernels)]
+    kernels = [(item, x) for item in objects for x in item.kernels if x["name"] in kept]
+    pending = [homes.get(word, item) for item, kernel in kernels for word in kernel.values()]
     needed = set()
     while pending:
         if (item := pending.pop()) not in needed:

@@ -14,7 +14,7 @@ from mslite._files import replacing
 from mslite.lite.builder.codegen import target_machine
 from mslite.lite.kernels.language.isa import TRIPLE
 
-_SECTION = re.compile(r' section "\.text\.([^"]*)"')
+_SECTION = ' section "[.]text[.][^"]*"'
 
 
 def _for_this_format(assembly: str) -> str:
@@ -22,9 +22,9 @@ def _for_this_format(assembly: str) -> str:
     if "linux" in TRIPLE:
         return assembly
     if "windows" not in TRIPLE:
-        return _SECTION.sub("", assembly)
-    groups = [f"${name} = comdat nodeduplicate\n" for name in _SECTION.findall(assembly)]
-    return _SECTION.sub(r" comdat($\1)", assembly) + "".join(groups)
+        return re.sub(_SECTION, "", assembly)
+    start = f"^(define [^@]*@([^(]+).*){_SECTION}"
+    return re.sub(start, r"$\2 = comdat nodeduplicate\n\1 comdat", assembly, flags=re.MULTILINE)
 
 
 def main(sources: list[str], stems: list[str]) -> None:
