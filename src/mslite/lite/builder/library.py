@@ -44,7 +44,7 @@ def compile_runtime(
     sources = [x for x in sorted(CORE.rglob("*.c")) if x.parent.name != "platform"]
     sources += [CORE / f"platform/{name}.c" for name in toolchain.platform]
     if kept is not None and TRAINING not in kept:
-        sources = [x for x in sources if x.parent.name != "training" and x.stem != "saving"]
+        sources = [x for x in sources if x.parent.name != "training" and "saving" not in x.stem]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         core = list(pool.map(compile_c, [*sources, folder / "generated.c"]))
     return core + [kernel.path for kernel in kernels]

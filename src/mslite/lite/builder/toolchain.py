@@ -50,6 +50,11 @@ def zig(*arguments: str) -> tuple[str, ...]:
     return *ZIG, *arguments
 
 
+def zig_libc() -> Path:
+    """The folder of its headers, and of its lists of what systems' libraries export."""
+    return Path(str(importlib.import_module("ziglang").__file__)).with_name("lib") / "libc"
+
+
 def own_compiler(text: str) -> tuple[str, ...]:
     """What --cc names: a command, which may have arguments."""
     try:
@@ -63,8 +68,8 @@ def own_compiler(text: str) -> tuple[str, ...]:
 
 def require_macro(toolchain: Toolchain, macro: str, scratch: Path) -> None:
     """Finds a compiler for the wrong machine before the kernels take their minutes."""
-    machine, probe = toolchain.triple.partition("-")[0], scratch / "probe.c"
-    probe.write_text(f"#ifndef {macro}\n#error it does not compile for {machine}\n#endif\n")
+    probe, complaint = scratch / "probe.c", f"it does not compile for {toolchain.triple}"
+    probe.write_text(f"#ifndef {macro}\n#error {complaint}\n#endif\n")
     toolchain.run("-c", probe, "-o", probe.with_suffix(".o"))
 
 

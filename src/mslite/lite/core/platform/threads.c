@@ -4,13 +4,18 @@
 #define _GNU_SOURCE
 #include "pool.h"
 
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <string.h>
+
+#ifdef _WIN32
+#include "windows_threads.h"
+#else
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
 #include <unistd.h>
+#endif
 
 #include "big_cores.h"
 #include "platform.h"
