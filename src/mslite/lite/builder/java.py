@@ -1,12 +1,10 @@
 """Compiles the Java interface with a JDK: the classes, and the C that binds them."""
 
-import io
 import os
 import re
 import shutil
 import subprocess
-import zipfile
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +12,7 @@ from mslite.errors import Error
 from mslite.lite.builder.library import C_FLAGS, CORE, TRAINING
 from mslite.lite.builder.package import SMALL
 from mslite.lite.builder.toolchain import Toolchain, run
+from mslite.lite.builder.zipping import zipped
 
 SOURCES = CORE.with_name("java")
 LIBRARY = "libmslite_jni.so"
@@ -63,14 +62,3 @@ class Jdk:
 
 def _bin_of(home: str | None) -> str:
     return os.path.join(home, "bin") if home else ""
-
-
-def zipped(files: Mapping[str, bytes]) -> bytes:
-    """The same files give the same bytes."""
-    stream = io.BytesIO()
-    with zipfile.ZipFile(stream, "w") as archive:
-        for name, content in files.items():
-            entry = zipfile.ZipInfo(name)
-            entry.external_attr = 0o644 << 16
-            archive.writestr(entry, content, zipfile.ZIP_DEFLATED)
-    return stream.getvalue()

@@ -7,7 +7,7 @@ import sys
 
 import mslite
 from mslite.lite.builder.fingerprint import PACKAGE_ROOT
-from mslite.lite.builder.java import zipped
+from mslite.lite.builder.zipping import zipped
 
 _LIST_MODULES = """import sys, mslite.lite
 for name, module in sys.modules.items():

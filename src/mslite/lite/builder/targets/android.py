@@ -4,10 +4,11 @@ import warnings
 
 from mslite.errors import Error
 from mslite.lite.builder.bionic import ABIS, SOURCES, Ndk, StandIn
-from mslite.lite.builder.java import LIBRARY, Jdk, zipped
+from mslite.lite.builder.java import LIBRARY, Jdk
 from mslite.lite.builder.library import compile_runtime
 from mslite.lite.builder.package import SMALL, Request, header
 from mslite.lite.builder.toolchain import archive
+from mslite.lite.builder.zipping import zipped
 
 NAMES = ("android",)
 
