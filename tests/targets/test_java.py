@@ -103,6 +103,18 @@ def test_a_model_opens_from_a_descriptor_at_any_offset(scenario, models, expecte
     ]
 
 
+def test_float16_is_as_in_python_and_only_for_an_idle_model(scenario, models, expected):
+    busy, idle, scores = scenario("float16", models / "float.msl")
+    assert busy == "the model is in use: choose float16 first"
+    try:
+        expected = Interpreter(models / "float.msl", device="cpu,float16").run({"x": picture(9)})
+    except mslite.Error:
+        assert idle == "UNSUPPORTED: float16 arithmetic needs an Armv8.2 processor"
+    else:
+        assert idle == "done"
+    assert_scores(scores, expected)
+
+
 def test_texts_survive(scenario, tmp_path):
     source = onnx_model("(float[1, 3] x) => (float[1, 3] y) { y = Softmax(x) }")
     source.graph.input[0].name = source.graph.node[0].input[0] = "größe𠀋"
@@ -138,7 +150,7 @@ def test_mistakes_throw_and_leave_it_usable(scenario, models):
 
 def test_use_after_close_throws_and_outputs_stay(scenario, models, expected):
     *refusals, kept = scenario("closing", models / "float.msl")
-    assert refusals == ["the model is closed"] * 5 + ["the interpreter is closed"] * 2
+    assert refusals == ["the model is closed"] * 6 + ["the interpreter is closed"] * 2
     assert_scores(kept, expected)
 
 

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "mslite.h"
 
@@ -17,7 +18,7 @@ int main(int count, char **words) {
   msl_error error;
   int file = open(words[2], O_RDONLY);
   if (CALL(msl_model_from_descriptor, file, atoll(words[3]), atoll(words[4]), &model, &error) ||
-      CALL(msl_self_check, model, &options, &error) ||
+      close(file) || CALL(msl_self_check, model, &options, &error) ||
       CALL(msl_replay_file, model, &options, words[5], NULL, &error)) {
     return puts(error.message), 1;
   }

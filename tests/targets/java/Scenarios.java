@@ -104,6 +104,17 @@ public final class Scenarios {
     }
   }
 
+  static void float16(String[] paths) {
+    try (Model model = Model.open(paths[0])) {
+      try (Interpreter interpreter = new Interpreter(model)) {
+        attempt(model::useFloat16);
+      }
+      attempt(model::useFloat16);
+      model.selfCheck();
+      print(scores(model));
+    }
+  }
+
   static void texts(String[] paths) {
     try (Model model = Model.open(paths[0]);
         Interpreter interpreter = new Interpreter(model)) {
@@ -142,6 +153,7 @@ public final class Scenarios {
     model.close();
     attempt(model::labels);
     attempt(model::isa);
+    attempt(model::useFloat16);
     attempt(model::selfCheck);
     attempt(model::replay);
     attempt(() -> new Interpreter(model));
@@ -185,6 +197,7 @@ public final class Scenarios {
             try {
               while (Arrays.equals(expected, interpreter.run(picture(9))[0].floats())) {
                 new Interpreter(model).close();
+                model.selfCheck();
               }
               throw new AssertionError("a wrong answer");
             } catch (IllegalStateException closed) {

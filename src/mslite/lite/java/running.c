@@ -34,6 +34,8 @@ METHOD(jlong, openDescriptor, jint file, jlong offset, jlong size) {
   return address_of(model);
 }
 
+METHOD(void, useFloat16, jlong model) { CHECKED(msl_model_use_float16(pointer(model), &error)); }
+
 METHOD(void, closeModel, jlong model) { msl_model_close(pointer(model)); }
 
 METHOD(jlong, isa, jlong model) { return address_of(msl_model_isa(pointer(model))); }

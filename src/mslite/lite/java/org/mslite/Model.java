@@ -39,6 +39,22 @@ public final class Model implements AutoCloseable {
     return new Model(Native.openDescriptor(descriptor, offset, size));
   }
 
+  /**
+   * Makes convolutions and dense layers multiply in float16, which changes the answers. Nothing may
+   * be using the model. On all but Armv8.2 and later it throws UNSUPPORTED, and the model stays as
+   * it is. Any other failure closes it.
+   */
+  public synchronized void useFloat16() {
+    long model = handle();
+    if (users > 1) throw new IllegalStateException("the model is in use: choose float16 first");
+    try {
+      Native.useFloat16(model);
+    } catch (MsliteException error) {
+      if (error.status() != MsliteException.Status.UNSUPPORTED) close();
+      throw error;
+    }
+  }
+
   /** The instruction set that its kernels use on this processor. */
   public synchronized String isa() {
     return Native.decode(Native.text(Native.isa(handle())));

@@ -5,7 +5,8 @@ import java.nio.ByteOrder;
 import java.nio.charset.StandardCharsets;
 
 /**
- * The functions of the C files beside these sources. They trust their arguments, which the other classes check.
+ * The functions of the C files beside these sources. They trust their arguments, which the other
+ * classes check.
  *
  * <p>Texts cross as bytes, because JNI's own strings are not UTF-8 beyond the basic plane.
  */
@@ -71,6 +72,8 @@ final class Native {
   static native long openBuffer(ByteBuffer direct);
 
   static native long openDescriptor(int descriptor, long offset, long size);
+
+  static native void useFloat16(long model);
 
   static native void closeModel(long model);
 
