@@ -3,16 +3,19 @@
 import os
 import platform
 import re
+import struct
 import subprocess
 import zipfile
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pytest
+from support.java import Java
 from support.models import normal, onnx_model
 from support.tools import require_tool
+from targets import phone
+from targets.apk import build_apk, run
 
 import mslite
 from mslite.lite.builder import bionic
@@ -135,13 +138,19 @@ def test_the_helpers_for_32_bit_arm_compute_as_the_compilers_do(tmp_path):
     assert emulate("armeabi-v7a", "cortex-a7", tmp_path / "app") == "same\n"
 
 
-def test_the_aar_runs_on_this_machines_jvm(aar, system, models, java, tmp_path, monkeypatch):
+@pytest.fixture
+def own_abi(system, monkeypatch):
+    """This machine's, with its imitation where a JVM finds it."""
     abi = next(abi for abi, names in MACHINES.items() if names[1] == platform.machine())
     monkeypatch.setenv("LD_LIBRARY_PATH", str(system(abi)))
-    packed = replace(java, classpath=(aar / "classes.jar",), libraries=aar / "jni" / abi)
-    packed = packed.compile(tmp_path, HERE.with_name("java") / "Scenarios.java")
+    return abi
+
+
+def test_the_aar_runs_on_this_machines_jvm(aar, own_abi, models, tmp_path):
+    java = Java((aar / "classes.jar",), aar / "jni" / own_abi)
+    java = java.compile(tmp_path, HERE.with_name("java") / "Scenarios.java")
     for name in "float", "int8":
-        found = packed.run("Scenarios", "replay", models / f"{name}.msl", models / f"{name}.replay")
+        found = java.run("Scenarios", "replay", models / f"{name}.msl", models / f"{name}.replay")
         assert found.startswith("Passed, on 4 samples")
 
 
@@ -167,3 +176,56 @@ def test_arm64_leaves_androids_register_alone(android):
 def test_another_compiler_is_refused(cli, tmp_path):
     arguments = "--target", "android", "--cc", require_tool("gcc"), "-o", str(tmp_path / "out")
     cli("build", *arguments).assert_error("give the NDK's")
+
+
+@pytest.fixture(scope="module")
+def demo(aar, tmp_path_factory):
+    """The APK, its classes, and its assets."""
+    assets = phone.write_assets(folder := tmp_path_factory.mktemp("apk"))
+    return *build_apk(folder, aar, assets, phone.DRIVER), assets
+
+
+def stored_parts(apk):
+    """The offset and the size of each entry that is not compressed."""
+    content, parts = apk.read_bytes(), {}
+    with zipfile.ZipFile(apk) as archive:
+        for entry in archive.infolist():
+            header = 30 + sum(struct.unpack_from("<HH", content, entry.header_offset + 26))
+            if entry.compress_type == zipfile.ZIP_STORED:
+                parts[entry.filename] = entry.header_offset + header, entry.file_size
+    return parts
+
+
+def test_the_demos_apk_is_signed_aligned_and_whole(demo):
+    apk, *_ = demo
+    assert "(APK Signature Scheme v2): true" in run("apksigner", "verify", "--verbose", apk)
+    facts = run("aapt", "dump", "badging", apk)
+    assert "sdkVersion:'24'\ntargetSdkVersion:'35'" in facts
+    assert "launchable-activity: name='org.mslite.demo.MainActivity'" in facts
+    assert "native-code: 'arm64-v8a' 'armeabi-v7a' 'x86_64'" in facts
+    parts = stored_parts(apk)
+    assert {"assets/model.msl", "assets/golden.replay", "resources.arsc"} <= set(parts)
+    assert [parts[f"lib/{abi}/libmslite_jni.so"][0] % 16384 for abi in MACHINES] == [0, 0, 0]
+
+
+def test_each_library_binds_the_native_methods_of_the_apk(demo, aar):
+    listing = run("dexdump", demo[0])  # With the verifier of Android's runtime.
+    assert "Class descriptor  : 'Lorg/mslite/demo/MainActivity;'" in listing
+    method = r"in Lorg/mslite/Native;\)\s+name +: '(\w+)'\s+type.*\s+access.*NATIVE"
+    declared = set(re.findall(method, listing))
+    assert {"run", "fit"} <= declared
+    for abi in MACHINES:
+        symbols = run("readelf", "--dyn-syms", "-W", aar / f"jni/{abi}/libmslite_jni.so")
+        assert set(re.findall(r"Java_org_mslite_Native_(\w+)", symbols)) == declared
+
+
+def test_the_shrunk_classes_run_the_model_where_it_lies_in_the_apk(demo, aar, own_abi, tmp_path):
+    (apk, classes, assets), pixels = demo, phone.tinted(0, 0)
+    actions = "check", f"classify {phone.save_photo(tmp_path, pixels)}"
+    java, part = Java((classes,), aar / "jni" / own_abi), stored_parts(apk)["assets/model.msl"]
+    golden = assets / "golden.replay"
+    checked, classified = phone.use(java, apk, tmp_path, *actions, part=part, golden=golden)
+    assert checked.endswith("Replay: Passed, on 3 samples")
+    assert classified.endswith(" kernels")
+    (refusal,) = phone.use(java, apk, tmp_path, "check", part=part, golden=apk)
+    assert "replay set" in refusal  # The native code still finds the exception.

@@ -1,0 +1,97 @@
+package org.mslite.demo;
+
+import java.io.File;
+import java.io.IOException;
+import java.nio.ByteBuffer;
+import java.util.List;
+import java.util.Locale;
+import org.mslite.Model;
+import org.mslite.Options;
+import org.mslite.Trainer;
+import org.mslite.Training;
+
+/** What the app does, in plain Java and for one thread. Each action gives the text to show. */
+final class Demo implements AutoCloseable {
+  private final Options options =
+      new Options().threads(Math.min(4, Runtime.getRuntime().availableProcessors()));
+  private final Model shipped;
+  private final ByteBuffer golden;
+  private final List<String> labels;
+  private final Album album;
+  private final File tuned;
+  private Model current;
+
+  /**
+   * It owns {@code shipped}. {@code golden} is a replay set, or null for the model's own. What was
+   * learned before {@code installedMillis} belongs to an older model; the photos stay.
+   */
+  Demo(Model shipped, ByteBuffer golden, File folder, long installedMillis) {
+    this.shipped = current = shipped;
+    this.golden = golden;
+    labels = shipped.labels();
+    album = new Album(new File(folder, "album"));
+    tuned = new File(folder, "tuned.msl");
+    if (tuned.exists() && tuned.lastModified() >= installedMillis) useTuned();
+  }
+
+  /** Throws, with the remedy, if the model cannot learn. */
+  List<String> teachableLabels() {
+    new Trainer(current).close();
+    if (!labels.isEmpty()) return labels;
+    throw new IllegalStateException("The model names no classes. Convert it with --labels.");
+  }
+
+  String classify(Photo photo) {
+    return Classifier.describe(current, options, photo);
+  }
+
+  /** The golden answers are the shipped model's, so only that can show a fault of this phone. */
+  String check() {
+    current.selfCheck(options);
+    Object replay = golden == null ? shipped.replay(options) : shipped.replay(golden, options);
+    return "Self-check: Passed, with the " + current.isa() + " kernels\nReplay: " + replay;
+  }
+
+  void remember(int classIndex, Photo photo) throws IOException {
+    album.add(labels.get(classIndex), photo);
+  }
+
+  /** Trains on the album, and keeps the result only if it is no worse than the current model. */
+  String teach() throws IOException {
+    try (Trainer trainer = new Trainer(current, options)) {
+      // With one class, always answering that would pass.
+      if (album.feed(trainer, labels, true) < 2) {
+        return "Kept the photos. To learn, it needs at least two each of two classes.";
+      }
+      int heldOut = trainer.sampleCount();
+      album.feed(trainer, labels, false);
+      trainer.fit(heldOut, trainer.sampleCount() - heldOut, new Training());
+      return adopt(trainer, heldOut);
+    }
+  }
+
+  private String adopt(Trainer trainer, int heldOut) {
+    Trainer.Verdict verdict = trainer.accept(0, heldOut, golden);
+    if (!verdict.accepted) return "The old model stays: " + verdict.reason;
+    trainer.save(tuned.getPath());
+    useTuned();
+    return String.format(
+        Locale.ROOT,
+        "Learned. Right on %d held-out photos: %.0f%% before, %.0f%% now.",
+        heldOut,
+        100 * verdict.before.accuracy,
+        100 * verdict.after.accuracy);
+  }
+
+  private void useTuned() {
+    Model next = Model.open(tuned.getPath());
+    if (current != shipped) current.close();
+    current = next;
+  }
+
+  @Override
+  public void close() {
+    current.close();
+    shipped.close();
+  }
+}

@@ -1,0 +1,84 @@
+"""The logic of android_demo, on this machine's JVM."""
+
+import re
+
+import numpy as np
+import pytest
+from targets.apk import APP
+from targets.phone import DRIVER, LABELS, save_photo, tinted, use, write_assets
+
+from mslite.lite import Interpreter
+from mslite.replay import record
+
+
+@pytest.fixture(scope="module")
+def phone(java, tmp_path_factory):
+    plain = [x for x in APP.rglob("*.java") if "import android." not in x.read_text("utf-8")]
+    return java.compile(tmp_path_factory.mktemp("classes"), DRIVER, *plain)
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return write_assets(tmp_path_factory.mktemp("demo")) / "model.msl"
+
+
+def lessons(folder, colours=range(3), count=8):
+    """Actions that add photos to the album."""
+    photos = ((colour, tinted(colour, 10 * colour + i)) for colour in colours for i in range(count))
+    return [f"{colour} {save_photo(folder, pixels)}" for colour, pixels in photos]
+
+
+def best_label(shown):
+    return shown.splitlines()[0].split("  ")[1]
+
+
+def test_it_learns_keeps_what_it_learned_and_shows_pythons_scores(phone, model, tmp_path):
+    golden, others = model.with_name("golden.replay"), [tinted(x, 99 - x) for x in range(3)]
+    asking = [f"classify {save_photo(tmp_path, pixels)}" for pixels in others]
+    teaching = *lessons(tmp_path), "teach", "check", "labels"
+    *_, learned, checked, labels = use(phone, model, tmp_path, *teaching, golden=golden)
+    assert re.fullmatch(r"Learned. Right on 6 held-out photos: \d\d?% before, 100% now.", learned)
+    assert checked.endswith("kernels\nReplay: Passed, on 3 samples")
+    assert labels == "[red, green, blue 🐳]"
+
+    answers = use(phone, model, tmp_path, *asking)
+    assert list(map(best_label, answers)) == LABELS
+    *lines, latency = answers[1].splitlines()
+    (scores,) = Interpreter(tmp_path / "tuned.msl").run({"input": others[1]}).values()
+    assert lines == [f"{scores.flat[i]:.3f}  {LABELS[i]}" for i in np.argsort(-scores.ravel())]
+    assert re.fullmatch(r"\d+\.\d ms with the \w+ kernels", latency)
+
+    after_update = use(phone, model, tmp_path, *asking, installed=2**62)
+    assert list(map(best_label, after_update)) != LABELS
+
+
+def test_a_worse_model_is_not_kept(phone, model, tmp_path):
+    use(phone, model, tmp_path, *lessons(tmp_path, count=4), "teach")
+    good = (tmp_path / "tuned.msl").read_bytes()
+    # Only the photos that teach are mislabelled.
+    colours = [(label, label if i % 4 == 1 else 1 - label) for label in (0, 1) for i in range(40)]
+    wrong = [f"{x} {save_photo(tmp_path, tinted(y, 100 + i))}" for i, (x, y) in enumerate(colours)]
+    verdict = use(phone, model, tmp_path, *wrong, "teach")[-1]
+    assert verdict == "The old model stays: the tuned model is worse on the 23 held-out samples"
+    assert (tmp_path / "tuned.msl").read_bytes() == good
+
+
+def test_a_model_that_changes_a_high_risk_decision_is_not_kept(phone, model, tmp_path):
+    np.savez(tmp_path / "x.npz", input=[tinted(x, 0) for x in range(3)])
+    record(model, tmp_path / "x.npz", tag="high-risk").save(golden := tmp_path / "set.replay")
+    verdict = use(phone, model, tmp_path, *lessons(tmp_path), "teach", golden=golden)[-1]
+    assert re.fullmatch(r"The old model stays: .* of 3 high-risk samples", verdict)
+    assert not (tmp_path / "tuned.msl").exists()
+
+
+def test_one_class_or_one_photo_twice_is_too_little(phone, model, tmp_path):
+    added = *lessons(tmp_path, [0]), *lessons(tmp_path, [1], count=1) * 2
+    assert "at least two each of two classes" in use(phone, model, tmp_path, *added, "teach")[-1]
+
+
+def test_it_says_what_another_model_lacks(phone, models, tmp_path):
+    actions = f"classify {save_photo(tmp_path, tinted(0, 0))}", "labels", "check"
+    classified, taught, checked = use(phone, models / "float.msl", tmp_path, *actions)
+    assert classified.endswith("not a photo. Convert it with --preprocess.")
+    assert taught.endswith("convert it with --trainable")
+    assert "replay set" in checked
