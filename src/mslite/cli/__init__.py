@@ -14,6 +14,7 @@ from mslite.cli.build import build
 from mslite.cli.convert import convert
 from mslite.cli.demo import demo
 from mslite.cli.eval import evaluate
+from mslite.cli.federated import federated
 from mslite.cli.finetune import finetune
 from mslite.cli.inspect import inspect
 from mslite.cli.output import note, printable
@@ -24,7 +25,7 @@ _INTERRUPTED = 130
 
 
 @click.group(
-    commands=[convert, run, inspect, bench, evaluate, replay, finetune, build, demo],
+    commands=[convert, run, inspect, bench, evaluate, replay, finetune, federated, build, demo],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(mslite.__version__, prog_name="mslite")

@@ -247,7 +247,8 @@ MSL_API msl_status msl_trainer_evaluate(msl_trainer *trainer, size_t first, size
                                         msl_score *score, msl_error *error);
 /* MSL_CHECK_FAILED if the weights do worse than the model's own on these held-out samples, or
  * change the decision on a high-risk sample of the replay set. That is bytes aligned to 8, or with
- * NULL the set that the model holds, if any. `before` and `after` may be NULL. */
+ * NULL the set that the model holds, if any. With a set, `count` may be 0. `before` and `after` may
+ * be NULL. */
 MSL_API msl_status msl_trainer_accept(msl_trainer *trainer, size_t first, size_t count,
                                       const void *replay, size_t replay_size, msl_score *before,
                                       msl_score *after, msl_error *error);

@@ -24,16 +24,9 @@ def write_report(subject: Subject, path: PathLike) -> None:
     if result is not None:
         failures += result.failures
         findings.insert(0, str(result).partition("\n")[0])
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        finalize=_shown,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"error": error_text, "short": shortened}
-    page = environment.get_template("page.html").render(
+    write_page(
+        Path(__file__).with_name("page.html"),
+        path,
         subject=subject,
         verdict="failed" if failures else "passed" if findings else "not checked",
         failures=failures[:_MOST_SENTENCES],
@@ -45,8 +38,21 @@ def write_report(subject: Subject, path: PathLike) -> None:
         most_rows=_MOST_ROWS,
         interpreter=subject.runner.interpreter,
         checksum=checksum_of(subject.runner),
-        version=mslite.__version__,
     )
+
+
+def write_page(template: Path, path: PathLike, /, **values: Any) -> None:
+    """A template can use this folder's parts."""
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader([template.parent, Path(__file__).parent]),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=_shown,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"error": error_text, "short": shortened}
+    page = environment.get_template(template.name).render(values, version=mslite.__version__)
     with replacing(path) as file:
         file.write(page.encode())
 

@@ -4,7 +4,7 @@ import io
 import itertools
 import re
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -83,6 +83,18 @@ def line_plot(lines: Sequence[Array]) -> Markup:
             axes.plot(places, finite, color=colour, linewidth=width, marker=marker)
         axes.xaxis.set_major_locator(MaxNLocator(3, integer=True))
         axes.yaxis.set_major_locator(MaxNLocator(3))
+        return _svg(axes)
+
+
+def curve_plot(curves: Mapping[str, Mapping[int, float]], step: str, unit: str) -> Markup:
+    """Named curves over whole steps."""
+    with _axes(4.8, 2.6) as axes:
+        for (name, points), colour in zip(curves.items(), (BLUE, ORANGE, GREY), strict=False):
+            marker = "." if len(points) <= 32 else ""
+            axes.plot(list(points), list(points.values()), color=colour, marker=marker, label=name)
+        axes.set(xlabel=step, ylabel=unit)
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
         return _svg(axes)
 
 

@@ -64,12 +64,16 @@ msl_status msl_trainer_accept(msl_trainer *self, size_t first, size_t count, con
   msl_score unwanted[2];
   if (!before) before = &unwanted[0];
   if (!after) after = &unwanted[1];
+  if (!replay) replay = msl_attachment(self->model, "replay", &replay_size);
+  if (replay && !count) { /* No label tells whether the model is a classifier. */
+    *before = *after = (msl_score){NAN, -1};
+    return check_high_risk(self, replay, replay_size, self->facts->classes != 1, error);
+  }
   MSL_TRY(evaluate_stored(self, first, count, before, error));
   MSL_TRY(msl_trainer_evaluate(self, first, count, after, error));
   if (is_worse(before, after)) {
     return msl_fail(error, MSL_CHECK_FAILED, "the tuned model is worse on the %d held-out samples",
                     (int64_t)count);
   }
-  if (!replay) replay = msl_attachment(self->model, "replay", &replay_size);
   return replay ? check_high_risk(self, replay, replay_size, after->accuracy >= 0, error) : MSL_OK;
 }

@@ -1,0 +1,18 @@
+"""Federated rounds on Flower. Importing this first keeps Flower from contacting anybody."""
+
+import importlib.util
+import logging
+import os
+
+from mslite.errors import Error
+
+if importlib.util.find_spec("flwr") is None:
+    raise Error("federated learning needs Flower", 'install the extra: pip install ".[federated]"')
+
+os.environ.update(
+    FLWR_TELEMETRY_ENABLED="0",
+    FLWR_DISABLE_UPDATE_CHECK="1",
+    FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION="1",
+)
+# Flower logs every request, and what matters of that is reported here with the client's name.
+logging.getLogger("flwr").disabled = not os.environ.get("FLWR_LOG_LEVEL")

@@ -1,0 +1,98 @@
+package org.mslite.federated;
+
+import java.net.ProtocolException;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.nio.FloatBuffer;
+import java.util.Arrays;
+import java.util.LinkedHashMap;
+import java.util.Locale;
+import java.util.Map;
+import java.util.Random;
+import java.util.function.Consumer;
+import org.mslite.Tensor;
+import org.mslite.Trainer;
+import org.mslite.Training;
+
+/** Does with a trainer what the server asks. mslite/federated/protocol.py defines the messages. */
+final class Learner {
+  private final Trainer trainer;
+  private final Map<String, long[]> shapes = new LinkedHashMap<>();
+  private final String layout;
+  private int weightCount;
+  int rounds;
+  boolean isDone;
+
+  Learner(Trainer trainer) {
+    this.trainer = trainer;
+    StringBuilder lines = new StringBuilder();
+    for (Map.Entry<String, Tensor> weight : trainer.getWeights().entrySet()) {
+      long[] shape = weight.getValue().shape();
+      shapes.put(weight.getKey(), shape);
+      lines.append(weight.getKey()).append(':').append(sizeOf(shape)).append('\n');
+      weightCount += sizeOf(shape);
+    }
+    layout = Bytes.sha256(Bytes.of(lines.toString()));
+  }
+
+  Values answer(Message message, Consumer<String> log) throws ProtocolException {
+    Values asked = message.values;
+    if (asked == null || asked.has("stage")) {
+      throw new ProtocolException("the Java client cannot join rounds with secure aggregation");
+    }
+    byte[] weights = asked.bytes("weights");
+    if (!asked.text("layout").equals(layout) || weights.length != 4L * weightCount) {
+      throw new ProtocolException(
+          "this model's trainable weights are not those of the server's\n"
+              + "To fix: use a copy of the server's .msl file");
+    }
+    FloatBuffer start = ByteBuffer.wrap(weights).order(ByteOrder.LITTLE_ENDIAN).asFloatBuffer();
+    take(start.duplicate());
+    isDone = message.isFinish();
+    return isDone ? new Values() : train(asked, start, log);
+  }
+
+  private void take(FloatBuffer vector) {
+    Map<String, Tensor> weights = new LinkedHashMap<>();
+    for (Map.Entry<String, long[]> shape : shapes.entrySet()) {
+      float[] part = new float[sizeOf(shape.getValue())];
+      vector.get(part);
+      weights.put(shape.getKey(), Tensor.of(part, shape.getValue()));
+    }
+    trainer.setWeights(weights);
+  }
+
+  private Values train(Values task, FloatBuffer start, Consumer<String> log)
+      throws ProtocolException {
+    int samples = trainer.sampleCount();
+    int seed = (int) task.integer("seed");
+    Training how = new Training().epochs((int) task.integer("epochs")).seed(seed);
+    how = how.pace(task.real("pace")).proximal(task.real("proximal"));
+    if (task.real("learning_rate") != 0) how = how.rate(task.real("learning_rate"));
+    Trainer.Score score = trainer.evaluate(0, samples);
+    trainer.reset();
+    trainer.fit(0, samples, how);
+
+    float[] change = new float[weightCount];
+    int at = 0;
+    for (Tensor weight : trainer.getWeights().values()) {
+      for (float value : weight.floats()) change[at++] = value - start.get();
+    }
+    // Each client must round in a way of its own, for the errors to cancel.
+    Random random = new Random((long) seed << 32 ^ Arrays.hashCode(change));
+    long round = task.integer("round");
+    rounds++;
+    log.accept(String.format(Locale.ROOT, "Round %d: loss %.4g before training", round, score.loss));
+    return new Values()
+        .put("round", round)
+        .put("layout", layout)
+        .put("change", Compression.encode(change, (int) task.integer("bits"), random))
+        .put("samples", samples)
+        .put("loss", score.loss)
+        .put("accuracy", score.accuracy < 0 ? Double.NaN : score.accuracy);
+  }
+
+  private static int sizeOf(long[] shape) {
+    return (int) Arrays.stream(shape).reduce(1, (a, b) -> a * b);
+  }
+}
