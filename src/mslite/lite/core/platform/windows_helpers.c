@@ -23,13 +23,15 @@ __asm__(
     "  ret\n");
 
 /* Its headers call these where they do not inline them. */
-int __fpclassify(double x) {
-  return __builtin_fpclassify(FP_NAN, FP_INFINITE, FP_NORMAL, FP_SUBNORMAL, FP_ZERO, x);
-}
+#define CLASSIFIERS(type, suffix)                                                          \
+  int __fpclassify##suffix(type x) {                                                       \
+    return __builtin_fpclassify(FP_NAN, FP_INFINITE, FP_NORMAL, FP_SUBNORMAL, FP_ZERO, x); \
+  }                                                                                        \
+  int __isnan##suffix(type x) { return x != x; }                                           \
+  int __signbit##suffix(type x) { return __builtin_signbit(x); }
 
-int __isnan(double x) { return x != x; }
-
-int __signbit(double x) { return __builtin_signbit(x); }
+CLASSIFIERS(double, )
+CLASSIFIERS(float, f)
 
 void sincos(double x, double *sine, double *cosine) {
   volatile double same = x; /* Or the compiler would make a sincos of these two. */
