@@ -1,14 +1,19 @@
 """The logic of android_demo, on this machine's JVM."""
 
 import re
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from targets.apk import APP
 from targets.phone import DRIVER, LABELS, save_photo, tinted, use, write_assets
 
+from mslite.demo.federation import Processes
 from mslite.lite import Interpreter
 from mslite.replay import record
+
+ADOPTED = "The new model is in use. Right on"
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +42,7 @@ def test_it_learns_keeps_what_it_learned_and_shows_pythons_scores(phone, model, 
     asking = [f"classify {save_photo(tmp_path, pixels)}" for pixels in others]
     teaching = *lessons(tmp_path), "teach", "check", "labels"
     *_, learned, checked, labels = use(phone, model, tmp_path, *teaching, golden=golden)
-    assert re.fullmatch(r"Learned. Right on 6 held-out photos: \d\d?% before, 100% now.", learned)
+    assert re.fullmatch(rf"{ADOPTED} 6 held-out photos: \d\d?% before, 100% now.", learned)
     assert checked.endswith("kernels\nReplay: Passed, on 3 samples")
     assert labels == "[red, green, blue 🐳]"
 
@@ -74,6 +79,38 @@ def test_a_model_that_changes_a_high_risk_decision_is_not_kept(phone, model, tmp
 def test_one_class_or_one_photo_twice_is_too_little(phone, model, tmp_path):
     added = *lessons(tmp_path, [0]), *lessons(tmp_path, [1], count=1) * 2
     assert "at least two each of two classes" in use(phone, model, tmp_path, *added, "teach")[-1]
+
+
+def test_two_phones_learn_from_each_other_in_a_servers_rounds(phone, model, tmp_path):
+    keys = tmp_path / "keys/a.key", tmp_path / "keys/b.key"
+    command = sys.executable, "-m", "mslite", "federated"
+
+    def take_part(key, colours):
+        (folder := tmp_path / key.stem).mkdir()
+        asking = [f"classify {save_photo(folder, tinted(x, 99 - x))}" for x in range(3)]
+        return use(phone, model, folder, *lessons(folder, colours), f"join {key}", *asking)[-4:]
+
+    with Processes(tmp_path, print) as processes, ThreadPoolExecutor() as pool:
+        processes.run("keys", *command, "keys", "keys", "a", "b", "--server", "127.0.0.1:0")
+        serving = "--keys", "keys", "--listen", "127.0.0.1:0", "--rounds", "6", "-o", "server.msl"
+        processes.start("server", *command, "server", model, *serving)
+        address = processes.follow(until="Listening on ")
+        for key in keys:
+            key.write_text(key.read_text().replace("127.0.0.1:0", address))
+        trying = f"join {model}", f"join {keys[0]}", *lessons(tmp_path, [0]), f"leave {keys[0]}"
+        no_key, no_photos, *_, left = use(phone, model, tmp_path, *trying)
+        screens = list(pool.map(take_part, keys, [(0, 1), (1, 2)]))
+    assert no_key.startswith("this is not a client's key file")
+    assert (no_photos, left) == (
+        "First teach it two photos of a class.",
+        "the client was cancelled",
+    )
+    assert not (tmp_path / "tuned.msl").exists()
+    for key, (verdict, *answers) in zip(keys, screens, strict=True):
+        assert verdict.startswith(f"Trained in 6 of the rounds.\n{ADOPTED} 4 held-out photos")
+        assert list(map(best_label, answers)) == LABELS  # One of them, this phone has never seen.
+        tuned = tmp_path / key.stem / "tuned.msl"
+        assert tuned.read_bytes() == (tmp_path / "server.msl").read_bytes()
 
 
 def test_it_says_what_another_model_lacks(phone, models, tmp_path):

@@ -1,7 +1,9 @@
 package org.mslite.demo;
 
 import java.io.File;
+import java.io.FileInputStream;
 import java.io.IOException;
+import java.io.InputStream;
 import java.io.RandomAccessFile;
 import java.nio.ByteBuffer;
 import java.nio.channels.FileChannel;
@@ -34,6 +36,17 @@ public final class Phone {
         return demo.check();
       case "classify":
         return demo.classify(photo(action[1]));
+      case "join":
+      case "leave": // As soon as it has joined.
+        try (InputStream key = new FileInputStream(action[1])) {
+          return demo.join(
+              key,
+              line -> {
+                if (action[0].equals("leave")) Thread.currentThread().interrupt();
+              });
+        } finally {
+          Thread.interrupted();
+        }
       case "labels":
         return demo.teachableLabels().toString();
       case "teach":

@@ -39,20 +39,20 @@ final class Album {
     if (!part.renameTo(file(label, place))) throw new IOException("cannot store the photo");
   }
 
-  /** Adds either the held-out photos or the others. Gives for how many classes there are some. */
-  int feed(Trainer trainer, List<String> labels, boolean heldOut) throws IOException {
-    int classes = 0;
+  long classesWithHeldOut(List<String> labels) {
+    return labels.stream().distinct().filter(label -> file(label, 1).exists()).count();
+  }
+
+  /** Adds either the held-out photos or the others. */
+  void feed(Trainer trainer, List<String> labels, boolean heldOut) throws IOException {
     for (int index = 0; index < labels.size(); index++) {
       String label = labels.get(index);
       if (labels.indexOf(label) != index) continue; // Two classes can share a name.
-      int before = trainer.sampleCount();
       for (int place = 0; file(label, place).exists(); place++) {
         if ((place % HELD_OUT_EVERY == 1) != heldOut) continue;
         trainer.add(index, read(file(label, place)).tensor());
       }
-      if (trainer.sampleCount() > before) classes++;
     }
-    return classes;
   }
 
   private File file(String label, int place) {

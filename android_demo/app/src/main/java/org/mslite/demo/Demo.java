@@ -2,16 +2,22 @@ package org.mslite.demo;
 
 import java.io.File;
 import java.io.IOException;
+import java.io.InputStream;
 import java.nio.ByteBuffer;
+import java.nio.charset.StandardCharsets;
 import java.util.List;
 import java.util.Locale;
+import java.util.function.Consumer;
 import org.mslite.Model;
 import org.mslite.Options;
 import org.mslite.Trainer;
 import org.mslite.Training;
+import org.mslite.federated.Client;
 
 /** What the app does, in plain Java and for one thread. Each action gives the text to show. */
 final class Demo implements AutoCloseable {
+  private static final int LARGEST_KEY_BYTES = 1 << 16;
+
   private final Options options =
       new Options().threads(Math.min(4, Runtime.getRuntime().availableProcessors()));
   private final Model shipped;
@@ -56,28 +62,48 @@ final class Demo implements AutoCloseable {
     album.add(labels.get(classIndex), photo);
   }
 
-  /** Trains on the album, and keeps the result only if it is no worse than the current model. */
   String teach() throws IOException {
+    if (album.classesWithHeldOut(labels) < 2) { // With one class, always answering that would pass.
+      return "Kept the photos. To learn, it needs at least two each of two classes.";
+    }
     try (Trainer trainer = new Trainer(current, options)) {
-      // With one class, always answering that would pass.
-      if (album.feed(trainer, labels, true) < 2) {
-        return "Kept the photos. To learn, it needs at least two each of two classes.";
-      }
-      int heldOut = trainer.sampleCount();
       album.feed(trainer, labels, false);
-      trainer.fit(heldOut, trainer.sampleCount() - heldOut, new Training());
-      return adopt(trainer, heldOut);
+      trainer.fit(0, trainer.sampleCount(), new Training());
+      return adopt(trainer);
     }
   }
 
-  private String adopt(Trainer trainer, int heldOut) {
-    Trainer.Verdict verdict = trainer.accept(0, heldOut, golden);
+  /** Trains on the album until a server's rounds are over, or the thread is interrupted. */
+  String join(InputStream keyFile, Consumer<String> progress) throws IOException {
+    Client client = new Client(start(keyFile));
+    if (album.classesWithHeldOut(labels) == 0) return "First teach it two photos of a class.";
+    try (Trainer trainer = new Trainer(current, options)) {
+      album.feed(trainer, labels, false);
+      int rounds = client.join(trainer, progress);
+      return "Trained in " + rounds + " of the rounds.\n" + adopt(trainer);
+    }
+  }
+
+  /** The user may have picked a video. */
+  private static String start(InputStream file) throws IOException {
+    byte[] bytes = new byte[LARGEST_KEY_BYTES];
+    int size = 0;
+    for (int more; (more = file.read(bytes, size, bytes.length - size)) > 0; ) size += more;
+    return new String(bytes, 0, size, StandardCharsets.UTF_8);
+  }
+
+  /** Keeps the trainer's weights only if they are no worse than the current model's. */
+  private String adopt(Trainer trainer) throws IOException {
+    int taught = trainer.sampleCount();
+    album.feed(trainer, labels, true);
+    int heldOut = trainer.sampleCount() - taught;
+    Trainer.Verdict verdict = trainer.accept(taught, heldOut, golden);
     if (!verdict.accepted) return "The old model stays: " + verdict.reason;
     trainer.save(tuned.getPath());
     useTuned();
     return String.format(
         Locale.ROOT,
-        "Learned. Right on %d held-out photos: %.0f%% before, %.0f%% now.",
+        "The new model is in use. Right on %d held-out photos: %.0f%% before, %.0f%% now.",
         heldOut,
         100 * verdict.before.accuracy,
         100 * verdict.after.accuracy);

@@ -14,11 +14,13 @@ import java.io.File;
 import java.io.FileInputStream;
 import java.io.FileNotFoundException;
 import java.io.IOException;
+import java.io.InputStream;
 import java.nio.ByteBuffer;
 import java.nio.channels.FileChannel;
 import java.util.concurrent.Callable;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
+import java.util.concurrent.Future;
 import org.mslite.Model;
 
 /** The screen. It hands all work to {@link Demo}, on one other thread. */
@@ -27,6 +29,7 @@ public final class MainActivity extends Activity {
   private static final int CLASSIFY = 0, JOIN = 1, TEACH = 2;
 
   private final ExecutorService worker = Executors.newSingleThreadExecutor();
+  private Future<?> rounds;
   private Demo opened;
 
   @Override
@@ -44,11 +47,13 @@ public final class MainActivity extends Activity {
     super.onActivityResult(purpose, result, picked);
     if (result != RESULT_OK || picked == null) return;
     if (purpose == CLASSIFY) work(() -> classify(picked.getData()));
+    if (purpose == JOIN) rounds = work(() -> join(picked.getData()));
     if (purpose >= TEACH) work(() -> teach(purpose - TEACH, picked));
   }
 
   @Override
   protected void onDestroy() {
+    leaveRounds();
     worker.execute(
         () -> {
           if (opened != null) opened.close();
@@ -63,13 +68,19 @@ public final class MainActivity extends Activity {
     startActivityForResult(intent, purpose);
   }
 
-  private void work(Callable<String> action) {
+  /** They could hold the worker for hours. */
+  private void leaveRounds() {
+    if (rounds != null) rounds.cancel(true);
+  }
+
+  private Future<?> work(Callable<String> action) {
+    leaveRounds();
     show(getString(R.string.working));
-    worker.execute(
+    return worker.submit(
         () -> {
           try {
             show(action.call());
-          } catch (Exception error) {
+          } catch (Exception | LinkageError | OutOfMemoryError error) {
             show(error.getMessage() == null ? error.toString() : error.getMessage());
           }
         });
@@ -107,13 +118,20 @@ public final class MainActivity extends Activity {
     return demo().teach();
   }
 
+  private String join(Uri key) throws IOException {
+    try (InputStream file = getContentResolver().openInputStream(key)) {
+      return demo().join(file, this::show);
+    }
+  }
+
   private Demo demo() throws IOException {
     if (opened != null) return opened;
     try (AssetFileDescriptor asset = getAssets().openFd("model.msl")) {
+      ByteBuffer golden = golden();
       int file = asset.getParcelFileDescriptor().getFd();
       Model model = Model.open(file, asset.getStartOffset(), asset.getLength());
       long installed = new File(getPackageCodePath()).lastModified();
-      return opened = new Demo(model, golden(), getFilesDir(), installed);
+      return opened = new Demo(model, golden, getFilesDir(), installed);
     } catch (FileNotFoundException absent) {
       throw new IOException("The app was built without assets/model.msl.", absent);
     }
