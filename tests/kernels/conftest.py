@@ -2,12 +2,14 @@
 
 import os
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from unittest import mock
 
 import pytest
 from kernels import emulation
+from kernels.cortex import CortexMachine
 from kernels.machine import Machine
 from kernels.wasm import wasm_driver
 from support.models import native_model
@@ -16,7 +18,7 @@ from support.tools import require_module, require_tool
 from mslite.errors import Error
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Port
-from mslite.lite.builder.instruction_sets import ISAS, instruction_sets
+from mslite.lite.builder.instruction_sets import CORTEX_M4, CORTEX_M4_TRIPLE, ISAS, instruction_sets
 from mslite.lite.builder.library import (
     C_FLAGS,
     CORE,
@@ -44,7 +46,8 @@ def _runs_here(isa):
 NATIVE_SETS = [isa.name for isa in instruction_sets(Toolchain.host().triple) if _runs_here(isa)]
 EMULATED_SETS = [isa.name for isa in emulation.SETS if "avx2" in NATIVE_SETS]
 EVERY_SET = list(dict.fromkeys([*NATIVE_SETS, *EMULATED_SETS, *ARM_CORES, *BOARDS, "wasm32"]))
-EXTENSIONS = {isa.name for sets in ISAS.values() for isa in sets if isa.extends}
+EVERY_SET.append(CORTEX_M4.name)
+EXTENSIONS = {isa.name for sets in ISAS.values() for isa in sets[1:] if isa.extends}
 
 
 @pytest.fixture(scope="session")
@@ -68,6 +71,11 @@ def _machine(name, build_driver, folder):
     elif name in EMULATED_SETS:
         with emulation.emulating():
             command = [build_driver(Toolchain.host(), "-DEMULATED")]
+    elif name == CORTEX_M4.name:
+        require_module("ziglang")
+        emulator, core, libraries = BOARDS["armv7"]
+        program = build_driver(replace(toolchain_for("armv7-linux"), triple=CORTEX_M4_TRIPLE))
+        command = [require_tool(emulator), "-cpu", core, "-L", libraries, program]
     elif name in BOARDS:
         require_module("ziglang")
         emulator, core, libraries = BOARDS[name]
@@ -77,7 +85,8 @@ def _machine(name, build_driver, folder):
         cross = Toolchain("aarch64-unknown-linux-gnu", (require_tool("aarch64-linux-gnu-gcc"),))
         command = [require_tool("qemu-aarch64"), "-cpu", ARM_CORES[name]]
         command.append(build_driver(cross, "-static"))
-    machine = Machine("portable" if name in (*BOARDS, "wasm32") else name, command)
+    kind = CortexMachine if name == CORTEX_M4.name else Machine
+    machine = kind("portable" if name in (*BOARDS, "wasm32") else name, command)
     machine.flushes_subnormals = name == "armv7"
     yield machine
     machine.close()

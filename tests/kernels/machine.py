@@ -49,6 +49,7 @@ class Trial:
 class Machine:
     flushes_subnormals = False
     """32-bit NEON reads and writes them as zero, whatever its settings."""
+    has_threads = True
 
     def __init__(self, isa, command):
         self.isa, self._command, self._process = isa, command, None
@@ -61,6 +62,7 @@ class Machine:
         trials = self.run(op, *operands)
         if expected is None:
             expected = reference(op, *operands)
+        kernel = self.name_here(kernel, op, operands)
         for trial in trials:
             assert (trial.kernel, trial.fault) == (kernel, "")
             assert trial.result.shape == expected.shape
@@ -71,12 +73,15 @@ class Machine:
                 np.testing.assert_allclose(trial.result.astype(wide.dtype), wide, rtol, atol)
             else:
                 np.testing.assert_array_equal(trial.result, rounded)
-        assert not splits or trials[-1].tasks > 1
+        assert not (splits and self.has_threads) or trials[-1].tasks > 1
+
+    def name_here(self, kernel, op, operands):
+        return kernel
 
     def check_repeatable(self, op, *operands):
         """Neither the number of threads nor the order of tasks may change a bit."""
         first, *others = self.run(op, *operands)
-        assert others[-1].tasks > 1
+        assert others[-1].tasks > 1 or not self.has_threads
         for trial in others:
             np.testing.assert_array_equal(trial.result, first.result)
 

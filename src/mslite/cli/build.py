@@ -47,9 +47,12 @@ def build(
         kept |= {f"{name}_float16" for name in kept & {"conv_indirect", "matmul_packed"}}
     note(f"Building for {target}. The first time takes a minute or two.")
     with tempfile.TemporaryDirectory() as scratch:
-        files = build_files(Request(target, command, opened, kept, Path(scratch)))
+        request = Request(target, command, opened, kept, Path(scratch), models)
+        files = build_files(request)
     sizes = {str(x): x.stat().st_size for x in write_files(files, Path(output))}
     if as_json:
-        print_json({"target": target, "files": sizes, "kernels": kept and sorted(kept)})
+        print_json(
+            {"target": target, "files": sizes, "kernels": kept and sorted(kept)} | request.facts
+        )
     else:
         print_table(["File", "Size>"], ((name, size_text(size)) for name, size in sizes.items()))

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from mslite.cli import options
+from mslite.cli.bare_metal import bare_metal_facts, print_bare_metal
 from mslite.cli.output import print_json, print_table, say, shape_text, shapes_text, size_text
 from mslite.cli.placement import placement_facts, print_placement
 from mslite.errors import Error, quoted
@@ -24,16 +25,24 @@ _SHOWN_LABELS = 3
 @options.threads
 @options.device
 @options.graph
+@click.option("--target", metavar="TARGET", help="Give the arena for this one, such as cortex-m4.")
 @options.as_json
 def inspect(
-    model: str, shapes: options.Shapes, device: str, as_json: bool, **settings: Any
+    model: str,
+    shapes: options.Shapes,
+    device: str,
+    target: str | None,
+    as_json: bool,
+    **settings: Any,
 ) -> None:
     """Show a model's inputs, outputs, operators, sizes and attachments.
 
     With --device, also which layers run there, and why the others do not.
     """
     interpreter = Interpreter(options.open_model(model, shapes), **settings)
-    facts = _contents(interpreter.model, settings["graph"]) | _arena(interpreter, shapes)
+    facts = _contents(interpreter.model, settings["graph"])
+    on_target = bare_metal_facts(interpreter.model, settings["graph"], shapes, target)
+    facts |= on_target or _arena(interpreter, shapes)
     facts["inputs"], facts["outputs"] = (
         list(map(_port, p)) for p in (interpreter.inputs, interpreter.outputs)
     )
@@ -53,7 +62,9 @@ def inspect(
     _print_attached(facts)
     say(f"File: {size_text(facts['file_bytes'])}")
     say(f"Weights: {size_text(facts['weight_bytes'])}")
-    if facts["arena_bytes"] is None:
+    if on_target:
+        print_bare_metal(on_target)
+    elif facts["arena_bytes"] is None:
         say("Arena: give --input-shape to see its size")
     else:
         more = ", or more: some shapes depend on the data" if facts["arena_can_grow"] else ""

@@ -6,6 +6,24 @@ _AVX2 = Isa("avx2", "haswell", "", 8, 16, "msl_cpu_has(MSL_CPU_AVX2)")
 # Without this feature LLVM splits every vector in two.
 _AVX512 = Isa("avx512", "skylake-avx512", "-prefer-256-bit", 16, 32, "msl_cpu_has(MSL_CPU_AVX512)")
 _NEON = Isa("neon", "generic", "+neon", 4, 32)
+CORTEX_M4_TRIPLE = "thumbv7em-unknown-none-eabihf"
+# It shares 32-bit Arm's vector kernels, and the `micro` ones take the place of its products.
+CORTEX_M4 = Isa("cortex_m4", "cortex-m4", "", 4, 16, extends="portable", relocation="static")
+SUPERSEDED_ON_CORTEX_M4 = {
+    "conv_depthwise": "conv_unpacked",
+    "conv_indirect": "conv_unpacked",
+    "integer_sum": "sum_bytes",
+    "matmul_batched": "matmul_unpacked",
+    "matmul_packed": "matmul_unpacked",
+    "quantized_add": "add_bytes",
+    "quantized_conv": "smlad_conv",
+    "quantized_depthwise": "smlad_depthwise",
+    "quantized_matmul": "smlad_matmul",
+    "quantized_mul": "multiply_bytes",
+    "scaled_conv": "smlad_scaled_conv",
+    "scaled_depthwise": "smlad_scaled_depthwise",
+    "scaled_matmul": "smlad_scaled_matmul",
+}
 
 # For each architecture, from the baseline to the best.
 ISAS = {
@@ -23,6 +41,7 @@ ISAS = {
     ),
     "armv7": (Isa("portable", "cortex-a7", "+neon,+vfp4,-hwdiv,-hwdiv-arm", 4, 16),),
     "riscv64": (Isa("portable", "generic-rv64", "+m,+a,+f,+d,+c", 4, 16, abi="lp64d"),),
+    "thumbv7em": (CORTEX_M4,),
     "wasm32": (Isa("portable", "generic", "+simd128", 4, 16, relocation="static"),),
 }
 FALLBACK = (Isa("portable", "generic", "", 4, 16),)
@@ -42,4 +61,5 @@ def optimized_for(triple: str) -> str:
     if machine in ("x86_64", "aarch64"):
         return f"{machine}-unknown-linux-gnu"
     # WebAssembly has 32-bit Arm's addresses and vectors, and those kernels name no instruction.
-    return "armv7-unknown-linux-gnueabihf" if machine in ("armv7", "wasm32") else triple
+    is_like_arm = machine in ("armv7", "thumbv7em", "wasm32")
+    return "armv7-unknown-linux-gnueabihf" if is_like_arm else triple

@@ -15,10 +15,17 @@ from typing import Any
 from mslite._files import cache_folder
 from mslite.errors import Error
 from mslite.lite.builder.fingerprint import PACKAGE_ROOT, fingerprint
-from mslite.lite.builder.instruction_sets import baseline, instruction_sets, optimized_for
+from mslite.lite.builder.instruction_sets import (
+    CORTEX_M4,
+    SUPERSEDED_ON_CORTEX_M4,
+    baseline,
+    instruction_sets,
+    optimized_for,
+)
 from mslite.lite.kernels.language.isa import TARGET_VARIABLE, Isa
 
 _COMPILER, _RETARGETER = "mslite.lite.builder.aot", "mslite.lite.builder.retarget"
+_COMPACTOR = "mslite.lite.builder.compact"
 _KERNELS = PACKAGE_ROOT / "mslite/lite/kernels"
 
 # Numba must hand over plain, unoptimized IR: LLVM tunes it later for the real target.
@@ -38,6 +45,7 @@ class KernelObject:
     module: str
     isa: Isa | None
     stem: Path
+    tool: str
     source: str
     """For its tool: the module, or the stem of the same kernels for another system."""
 
@@ -57,24 +65,25 @@ class KernelObject:
 
     @property
     def kernels(self) -> list[dict[str, Any]]:
-        return list(json.loads(self.stem.with_suffix(".json").read_text()))
+        dropped = SUPERSEDED_ON_CORTEX_M4 if self.isa == CORTEX_M4 else ()
+        listed = json.loads(self.stem.with_suffix(".json").read_text())
+        return [kernel for kernel in listed if kernel["name"] not in dropped]
 
 
 def compile_kernels(triple: str, kept: Collection[str] | None = None) -> list[KernelObject]:
     """With `kept`, it may leave out the modules that the kernels of those names do not need."""
     batches = _batches(triple)
-    is_optimized_here = optimized_for(triple) == triple
-    if not is_optimized_here:
+    if optimized_for(triple) != triple:
         sources = compile_kernels(optimized_for(triple))
-        needed = {str(item.stem) for item in (sources if kept is None else _needed(sources, kept))}
-        batches = [[item for item in batch if item.source in needed] for batch in batches]
+        if kept is not None and baseline(triple) != CORTEX_M4:  # It has kernels that they lack.
+            needed = {str(item.stem) for item in _needed(sources, kept)}
+            batches = [[item for item in batch if item.source in needed] for batch in batches]
     objects = [item for batch in batches for item in batch]
     if all(item.is_compiled for item in objects):
         return objects
 
     def compile_batch(batch: list[KernelObject]) -> None:
-        tool = _COMPILER if is_optimized_here else _RETARGETER
-        _compile(tool, batch, triple, batch[0].isa or baseline(triple))
+        _compile(batch[0].tool, batch, triple, batch[0].isa or baseline(triple))
 
     lock_path = cache_folder("kernels") / f"{triple}.lock"
     with open(lock_path, "w") as lock, ThreadPoolExecutor(os.cpu_count()) as pool:
@@ -107,20 +116,23 @@ def _batches(triple: str) -> list[list[KernelObject]]:
             if package in _packages_for(isa)
             for path in sorted((_KERNELS / package).glob("[!_]*.py"))
         ]
-        for packages in (["scalar"], ["vector"], ["integer", "dot", "half"])
+        for packages in (["scalar"], ["vector"], ["integer", "dot", "half"], ["micro"])
         for isa in (None, *instruction_sets(triple))
     ]
 
 
 def _object(module: str, triple: str, isa: Isa | None) -> KernelObject:
-    tools, source = [_COMPILER], module
+    tool, source = _COMPILER, module
     target = f"{triple} {isa or baseline(triple)}"
-    if (origin := optimized_for(triple)) != triple:
-        namesake = isa and next(x for x in instruction_sets(origin) if x.name == isa.name)
+    if baseline(triple) == CORTEX_M4 and module.split(".")[-2] in ("scalar", "micro"):
+        tool = _COMPACTOR
+    elif (origin := optimized_for(triple)) != triple:
+        namesakes = (x for x in instruction_sets(origin) if isa and x.name == isa.name)
+        namesake = isa and next(namesakes, baseline(origin))
         stem = _object(module, origin, namesake).stem
-        tools, source, target = [_RETARGETER], str(stem), f"{target} {stem.name}"
-    key = fingerprint([module, *tools], target)
-    return KernelObject(module, isa, cache_folder("kernels") / key, source)
+        tool, source, target = _RETARGETER, str(stem), f"{target} {stem.name}"
+    key = fingerprint([module, tool], target)
+    return KernelObject(module, isa, cache_folder("kernels") / key, tool, source)
 
 
 def _packages_for(isa: Isa | None) -> list[str]:
@@ -128,6 +140,8 @@ def _packages_for(isa: Isa | None) -> list[str]:
         return ["scalar"]
     if "+fullfp16" in isa.features:
         return ["dot", "half"]
+    if isa == CORTEX_M4:
+        return ["vector", "integer", "micro"]
     return ["dot"] if isa.extends else ["vector", "integer", "dot"]
 
 

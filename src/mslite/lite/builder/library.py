@@ -31,7 +31,8 @@ def compile_runtime(
     With `kept`, the tables list only the kernels of those names, and a linker drops the others.
     """
     kernels = compile_kernels(toolchain.triple, kept)
-    (folder / "generated.h").write_text(tables.header())
+    declared = [kernel for item in kernels for kernel in item.kernels]
+    (folder / "generated.h").write_text(tables.header(declared, kept))
     (folder / "generated.c").write_text(
         tables.source(kernels, instruction_sets(toolchain.triple), kept)
     )
@@ -41,7 +42,8 @@ def compile_runtime(
         toolchain.run(*C_FLAGS, *flags, "-I", CORE, "-I", folder, "-c", source, "-o", target)
         return target
 
-    sources = [x for x in sorted(CORE.rglob("*.c")) if x.parent.name != "platform"]
+    left_out = ["platform"] + ["backend", "training"] * ("bare_metal" in toolchain.platform)
+    sources = [x for x in sorted(CORE.rglob("*.c")) if x.parent.name not in left_out]
     sources += [CORE / f"platform/{name}.c" for name in toolchain.platform]
     if kept is not None and TRAINING not in kept:
         sources = [x for x in sources if x.parent.name != "training" and "saving" not in x.stem]

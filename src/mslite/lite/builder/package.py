@@ -1,9 +1,10 @@
 """What every target of `mslite build` shares: the request, the flags, and writing the files."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from string import Template
+from typing import Any
 
 import mslite
 from mslite._files import replacing
@@ -26,6 +27,10 @@ class Request:
     kept: Collection[str] | None
     """The only kernels to include: those that `models` need on the host."""
     scratch: Path
+    paths: Sequence[str] = ()
+    """Of `models`."""
+    facts: dict[str, Any] = field(default_factory=dict)
+    """What the target adds to the report."""
 
 
 def header() -> dict[str, bytes]:

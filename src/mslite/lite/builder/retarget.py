@@ -15,11 +15,12 @@ from mslite.lite.builder.codegen import target_machine
 from mslite.lite.kernels.language.isa import TRIPLE
 
 _SECTION = ' section "[.]text[.][^"]*"'
+_IS_BARE_METAL = "-none-" in TRIPLE
 
 
 def _for_this_format(assembly: str) -> str:
     """ELF's linkers drop a function by its section, COFF's by its comdat, and others unaided."""
-    if "linux" in TRIPLE:
+    if "linux" in TRIPLE or _IS_BARE_METAL:
         return assembly
     if "windows" not in TRIPLE:
         return re.sub(_SECTION, "", assembly)
@@ -33,6 +34,9 @@ def main(sources: list[str], stems: list[str]) -> None:
         text = str(llvm.parse_bitcode(Path(f"{source}.bc").read_bytes()))
         module = llvm.parse_assembly(_for_this_format(text))
         module.triple, module.data_layout = TRIPLE, str(machine.target_data)
+        for function in module.functions if _IS_BARE_METAL else ():
+            if not function.is_declaration:
+                function.add_function_attribute("minsize")
         results = {".o": machine.emit_object(module), ".json": Path(f"{source}.json").read_bytes()}
         for suffix, content in results.items():
             with replacing(Path(stem + suffix)) as file:

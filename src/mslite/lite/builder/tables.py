@@ -11,6 +11,7 @@ from mslite.ir.file import container
 from mslite.ir.graph import Graph
 from mslite.ir.operator import OPERATORS, attribute_types, input_counts
 from mslite.ir.operators import If, Loop, Random, Shape
+from mslite.ir.operators.pointwise import Pointwise
 from mslite.lite.builder.kernels import KernelObject
 from mslite.lite.kernels import abi
 from mslite.lite.kernels.language.isa import Isa
@@ -28,13 +29,17 @@ _PROTOTYPES = {
 }
 
 
-def header() -> str:
-    """generated.h"""
+def header(kernels: Sequence[dict[str, Any]], kept: Collection[str] | None) -> str:
+    """generated.h. A cropped core drops what neither its kernels nor its models need."""
+    absorbs = any(k["absorbs"] for k in kernels if kept is None or k["name"] in kept)
     longest = max(len(name) for op in list[Any](OPERATORS.values()) for name in attribute_types(op))
     lines = [
         "#pragma once",
         '#include "mslite.h"',
         "#define MSL_WIDE(type, name) union { type name; _Alignas(8) uint64_t name##_wide; }",
+        f"#define MSL_IS_CROPPED {int(kept is not None)}",
+        f"#define MSL_HAS_ABSORBING {int(absorbs)}",
+        f"#define MSL_HAS_CONTROL {int(kept is None or 'subgraph' in kept)}",
         f"#define MSL_FORMAT_VERSION {container.FORMAT_VERSION}",
         f'#define MSL_IDENTIFIER "{container.IDENTIFIER.decode()}"',
         f'#define MSL_MIR_IDENTIFIER "{container.MIR_IDENTIFIER.decode()}"',
@@ -60,7 +65,7 @@ def source(
     faults = ", ".join(f'"{abi.FAULT_TEXTS[fault]}"' for fault in abi.Fault)
     dtypes = ", ".join(f'{{"{dtype}", {dtype.numpy.itemsize}}}' for dtype in DType)
     listed = {
-        isa: [k for k in kernels_of(objects, isa) if kept is None or k["name"] in kept]
+        isa: [k for k in _kernels_of(objects, isa) if kept is None or k["name"] in kept]
         for isa in sets
     }
     needed = {k[role] for own in listed.values() for k in own for role in ("opcode", "absorbs")}
@@ -69,7 +74,6 @@ def source(
         '#include "tables.h"',
         f"const char *const msl_fault_texts[] = {{{faults}}};",
         f'const msl_dtype_info msl_dtypes[] = {{{{"?", 0}}, {dtypes}}};',
-        f"const int msl_is_cropped = {int(kept is not None)};",
         *_operators(OPERATORS if kept is None else needed | {If.opcode, Loop.opcode}),
     ]
     for isa, kernels in listed.items():
@@ -79,7 +83,7 @@ def source(
     return "\n".join(lines) + "\n"
 
 
-def kernels_of(objects: Sequence[KernelObject], isa: Isa) -> list[dict[str, Any]]:
+def _kernels_of(objects: Sequence[KernelObject], isa: Isa) -> list[dict[str, Any]]:
     """By falling priority."""
     kernels = [kernel for item in objects if item.serves(isa) for kernel in item.kernels]
     return sorted(kernels, key=lambda kernel: -kernel["priority"])
@@ -107,10 +111,12 @@ def _member(name: str, field: Field) -> str:
 
 
 def _operators(described: Collection[int]) -> Iterator[str]:
-    """All keep their names, for a cropped library to say what it lacks."""
+    """The others keep their names, for a cropped library to say what it lacks."""
     rows = []
     op: Any
     for opcode, op in sorted(OPERATORS.items()):
+        if issubclass(op, Pointwise) and opcode not in described:  # They occur only in programs.
+            continue
         kinds = {name: _KINDS.get(kind, "INT") for name, kind in attribute_types(op).items()}
         entries = "".join(f'{{"{name}", MSL_ATTRIBUTE_{kind}}}, ' for name, kind in kinds.items())
         has_list = kinds and opcode in described

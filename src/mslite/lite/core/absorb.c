@@ -76,6 +76,7 @@ static void drop_absorbed(msl_graph *graph) {
 }
 
 msl_status msl_absorb_steps(msl_model *model, msl_graph *graph, msl_error *error) {
+  if (!MSL_HAS_ABSORBING) return MSL_OK;
   msl_value_info *values = graph->values;
   msl_step *steps = graph->steps;
   for (int32_t i = 0; i < graph->outputs.count; i++) values[graph->outputs.values[i]].readers++;

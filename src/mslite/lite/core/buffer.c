@@ -20,6 +20,7 @@ msl_status msl_reserve(msl_interpreter *self, msl_buffer *buffer, uint64_t bytes
   bytes += share < kept ? share : kept;
   uint8_t *data = bytes <= SIZE_MAX / 2 ? msl_allocate((size_t)bytes) : NULL;
   if (!data) {
+    if (MSL_BARE_METAL) return msl_out_of_memory(self->error);
     return msl_fail(self->error, MSL_OUT_OF_MEMORY, "out of memory: the model needs %d bytes",
                     (int64_t)(others + bytes));
   }

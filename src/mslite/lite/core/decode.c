@@ -190,7 +190,7 @@ static msl_status decode_step(const decoder *d, fb_table table, msl_step *step) 
   }
   MSL_TRY(decode_operands(d, table, step));
   fb_vector attributes = fb_list(d->head, table, FB_NODE_ATTRIBUTES, 4);
-  if (!step->op->attributes && msl_is_cropped) attributes.count = 0; /* No kernel will read them. */
+  if (!step->op->attributes && MSL_IS_CROPPED) attributes.count = 0; /* No kernel will read them. */
   if (attributes.count > step->op->attribute_count) return damaged(d, "an attribute is unknown");
   if (!MSL_TAKE(&d->model->heap, step->attributes, step->op->attribute_count)) {
     return msl_out_of_memory(d->error);

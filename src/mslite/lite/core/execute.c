@@ -61,7 +61,7 @@ msl_status msl_run_step(msl_interpreter *self, msl_frame *frame, int32_t index) 
   const msl_step *step = &frame->graph->steps[index];
   msl_call *call = &frame->calls[index];
   msl_node *node = &call->node;
-  if (!step->kernel) return msl_run_control(self, frame, index);
+  if (MSL_HAS_CONTROL && !step->kernel) return msl_run_control(self, frame, index);
   if (!MSL_BARE_METAL && step->is_taken) {
     poll(self);
     MSL_TRY(check_cancelled(self));

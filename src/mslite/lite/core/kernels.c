@@ -23,7 +23,7 @@ bool msl_connect(msl_heap *heap, msl_node *node, const msl_step *step, void *val
 }
 
 msl_status msl_choose_kernel(const msl_isa *isa, msl_step *step, msl_node *node, msl_error *error) {
-  if (step->subgraphs[0]) {
+  if (MSL_HAS_CONTROL && step->subgraphs[0]) {
     if (msl_control_fits(step, node)) return MSL_OK;
     return msl_fail(error, MSL_BAD_FILE, "%s '%s' does not match its subgraphs", step->op->name,
                     step->source);
@@ -36,7 +36,7 @@ msl_status msl_choose_kernel(const msl_isa *isa, msl_step *step, msl_node *node,
   for (int32_t i = 0; i < step->input_count; i++) {
     if (node->inputs[i].value) msl_append(error, i ? ", %t" : " %t", node->inputs[i].value);
   }
-  if (msl_is_cropped) {
+  if (MSL_IS_CROPPED) {
     msl_append(error, "\nTo fix: this library is cropped, so build it with --for this model too");
   }
   return MSL_UNSUPPORTED;

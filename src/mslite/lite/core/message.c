@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <string.h>
 
+#include "platform.h"
 #include "tables.h"
 
 static void put_text(msl_error *error, const char *text, size_t length) {
@@ -73,5 +74,6 @@ msl_status msl_fail(msl_error *error, msl_status status, const char *format, ...
 }
 
 msl_status msl_out_of_memory(msl_error *error) {
-  return msl_fail(error, MSL_OUT_OF_MEMORY, "out of memory");
+  const char *too_small = "the arena is too small\nTo fix: see `mslite inspect --target`";
+  return msl_fail(error, MSL_OUT_OF_MEMORY, MSL_BARE_METAL ? too_small : "out of memory");
 }

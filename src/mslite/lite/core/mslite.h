@@ -271,6 +271,12 @@ MSL_API msl_status msl_trainer_model(msl_trainer *trainer, msl_model **model, co
  * model at every moment. It may be the model's own file. Only where there is a file system. */
 MSL_API msl_status msl_trainer_save(msl_trainer *trainer, const char *path, msl_error *error);
 
+/* Only in a library for bare metal, where all memory comes from the arena that was set last. Set it
+ * while nothing is open. `mslite inspect --target` gives its size, if it is aligned to 8. */
+MSL_API void msl_set_arena(void *arena, size_t bytes);
+/* The least that this arena could have had, for all that has happened in it. */
+MSL_API size_t msl_arena_peak(void);
+
 /* Back ends: the rest of this file is for running parts of a model on hardware of your own. */
 
 /* One number, or a list of them. Flags and choices are integers. */

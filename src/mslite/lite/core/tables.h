@@ -62,6 +62,5 @@ typedef struct {
 /* A row without a name ends a table. */
 extern const msl_operator msl_operators[];
 extern const msl_isa msl_isas[]; /* the best first */
-extern const int msl_is_cropped; /* whether the tables lack some kernels */
 extern const msl_dtype_info msl_dtypes[];
 extern const char *const msl_fault_texts[];

@@ -1,4 +1,4 @@
-/* The string functions that WebAssembly has no instruction for. */
+/* The string functions that a compiler has no built-in for, where there is no C library. */
 #include <string.h>
 
 void *memchr(const void *bytes, int wanted, size_t size) {
