@@ -62,8 +62,9 @@ final class Album {
 
   private static Photo read(File file) throws IOException {
     try (DataInputStream stream = new DataInputStream(new FileInputStream(file))) {
-      Photo photo = new Photo(stream.readInt(), stream.readInt(), new byte[(int) file.length() - 8]);
-      stream.readFully(photo.rgb);
+      byte[] rgb = new byte[(int) file.length() - 8];
+      Photo photo = new Photo(stream.readInt(), stream.readInt(), rgb);
+      stream.readFully(rgb);
       return photo;
     }
   }

@@ -18,7 +18,9 @@ final class Photo {
 
   static Photo fromArgb(int width, int height, int[] pixels) {
     ByteBuffer rgb = ByteBuffer.allocate(3 * pixels.length);
-    for (int pixel : pixels) rgb.put((byte) (pixel >> 16)).put((byte) (pixel >> 8)).put((byte) pixel);
+    for (int pixel : pixels) {
+      rgb.put((byte) (pixel >> 16)).put((byte) (pixel >> 8)).put((byte) pixel);
+    }
     return new Photo(width, height, rgb.array());
   }
 
