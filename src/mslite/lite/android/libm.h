@@ -1,12 +1,4 @@
 /* As libc.h, for Android's libm.so, and for the kernels too. */
-#pragma once
-
-#define INFINITY __builtin_inff()
-#define NAN __builtin_nanf("")
-#define isfinite __builtin_isfinite
-#define isinf __builtin_isinf
-#define isnan __builtin_isnan
-#define signbit __builtin_signbit
 
 double acos(double);
 double asin(double);

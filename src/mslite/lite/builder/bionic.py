@@ -82,7 +82,8 @@ class StandIn:
 def write_headers(folder: Path) -> Path:
     (folder / "sys").mkdir(parents=True)
     (folder / "libc.h").write_bytes((SOURCES / "libc.h").read_bytes())
-    (folder / "math.h").write_bytes((SOURCES / "libm.h").read_bytes())
+    parts = SOURCES / "libm.h", CORE / "platform/freestanding/math.h"
+    (folder / "math.h").write_bytes(b"".join(path.read_bytes() for path in parts))
     for name in _HEADERS.split():
         (folder / f"{name}.h").write_text("#include <libc.h>\n")
     return folder
