@@ -53,7 +53,7 @@ GROUPS = {
     ],
 }
 AUDIO = {"rate": 8000, "n_fft": 256, "hop_length": 128, "length": 8000, "normalize": "peak"}
-AUDIO |= {"log": "ln", "log_offset": 1e-3, "top_db": 0, "mean": -4, "std": 3}
+AUDIO |= {"n_mels": 32, "log": "ln", "log_offset": 1e-3, "top_db": 0, "mean": -4, "std": 3}
 
 
 def command(*words: object) -> str:
@@ -111,7 +111,7 @@ def pictures(data: Path, folder: Path) -> None:
     np.save(folder / "picture.npy", np.asarray(Image.open(pairs[1])))
     running = runtime / "bin/mslite-run", folder / "plain.msl", folder / "picture.npy"
     for name, words in {
-        "inference": (*running, "--threads", 1),
+        "inference": (*running, "-o", folder / "scores.npz", "--threads", 1),
         "training, the gate and saving": (teach, model, folder / "taught.msl", *pairs),
     }.items():
         kilobytes, seconds = command("/usr/bin/time", "-f", "%M %e", *words).split()[-2:]

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from learning.networks import accuracy, dense, patterns, saved, trainable, transformer, weights
+from support import tflite
 from support.models import normal, onnx_model
 from support.photos import SETTINGS, classifier, photo, save_photos
 
@@ -21,7 +22,7 @@ def test_fgsm_follows_the_sign_of_the_gradient():
     np.testing.assert_allclose(found[0], wanted, atol=1e-6)
 
 
-@pytest.mark.parametrize("quant", [None])
+@pytest.mark.parametrize("quant", [None, "int8"])
 def test_pgd_changes_a_photo_through_its_processing_more_than_noise_does(tmp_path, quant):
     lossy = {"quant": quant, "calibration": save_photos(tmp_path / "photos", 8)} if quant else {}
     model = mslite.convert(classifier(), preprocess={"image": SETTINGS}, **lossy)
@@ -78,3 +79,46 @@ def test_adversarial_training_raises_accuracy_under_pgd(cli):
 def test_a_model_of_tokens_cannot_be_attacked():
     with pytest.raises(mslite.Error, match="no gradient leads from its scores to a float input"):
         Attack(trainable(transformer), 0.1)
+
+
+@pytest.mark.parametrize("quant", ["int8", "dynamic", "w8"])
+def test_a_quantized_model_is_attacked_as_its_float_model_is(quant):
+    model = onnx_model(
+        """(float[n, 8, 6, 6] x) => (float[n, 4] y) {
+            a = Conv<pads = [1, 1, 1, 1]>(x, w1)
+            b = MaxPool<kernel_shape = [2, 2]>(a)
+            c = Conv(b, w2)
+            d = Add(b, c)
+            e = Conv(d, w3)
+            f = Tanh(e)
+            g = Mul(f, d)
+            h = Add(g, b)
+            i = Conv(h, w2)
+            j = GlobalAveragePool(i)
+            k = Flatten(j)
+            logits = Gemm<transB = 1>(k, w4)
+            y = Softmax(logits)
+        }""",
+        w1=weights(16, 8, 3, 3),
+        w2=weights(16, 16, 1, 1),
+        w3=weights(16, 16, 1, 1, seed=1) / 2,
+        w4=weights(4, 16),
+    )
+    x = normal(40, 8, 6, 6)
+    calibration = saved("x.npz", (x, np.zeros(40, int))) if quant == "int8" else None
+    models = mslite.convert(model), mslite.convert(model, quant=quant, calibration=calibration)
+    exact, found = (Attack(each, 0.1, "fgsm")({"x": x[0]}, 1)["x"] for each in models)
+    assert (exact == found).mean() > 0.9
+
+
+def test_a_model_that_takes_and_gives_integers_is_attacked():
+    w, grid = weights(2, 16), (1 / 32, 0)
+    graph, x = tflite.Subgraph(), tflite.given(np.int8(normal(1, 16) * 32), grid, "x")
+    steps, table = tflite.fixed(np.int8(w * 127), (1 / 127, 0)), tflite.options("FullyConnected")
+    y = graph("FULLY_CONNECTED", x, steps, None, table=table, out=tflite.Tensor("int8", grid=grid))
+    shares = tflite.Tensor("int8", grid=(1 / 256, -128))
+    graph("SOFTMAX", y, table=tflite.options("Softmax", beta=1.0), out=shares)
+    wanted = x.sample + 3 * np.sign(w[0] - w[1])
+    found = Attack(mslite.convert(tflite.tflite_model(graph)), 3, "fgsm")({"x": x.sample}, 1)["x"]
+    assert found.dtype == np.int8
+    np.testing.assert_array_equal(found, wanted)

@@ -32,6 +32,22 @@ def keras_cnn():
     return tflite.tflite_model(graph)
 
 
+def integer_tflite():
+    """int8 throughout, but for its input."""
+    graph, table = tflite.Subgraph(), tflite.options("FullyConnected")
+    y = tflite.given(normal(1, 16), name="x")
+    y = graph("QUANTIZE", y, out=tflite.Tensor("int8", grid=(1 / 32, 0)))
+    for w in weights(32, 16), weights(4, 32):
+        steps, out = (
+            tflite.fixed(np.int8(w * 127), (1 / 127, 0)),
+            tflite.Tensor("int8", grid=(0.1, 0)),
+        )
+        y = graph("FULLY_CONNECTED", y, steps, None, table=table, out=out)
+    shares = tflite.Tensor("int8", grid=(1 / 256, -128))
+    graph("SOFTMAX", y, table=tflite.options("Softmax", beta=1.0), out=shares)
+    return tflite.tflite_model(graph)
+
+
 def exported():
     set_seed(0)
     layers = nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.Flatten(), nn.Dense(288, 4)
@@ -42,6 +58,7 @@ def exported():
 FAMILIES = {
     "cnn": (partial(cnn, 1, "Softmax"), (3, 8, 8)),
     "tflite": (keras_cnn, (8, 8, 3)),
+    "int8 tflite": (integer_tflite, (16,)),
     "mir": (exported, (3, 8, 8)),
     "lstm": (networks.recurrent, (6, 5)),
     "gru": (partial(networks.recurrent, "GRU", 3), (6, 5)),

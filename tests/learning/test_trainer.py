@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from learning.networks import CNN, cnn, dense, patterns, scores, trainable
+from learning.networks import CNN, DENSE, cnn, dense, patterns, scores, trainable
 from support.models import normal, onnx_model
 from support.tools import require_module
 
@@ -165,3 +165,44 @@ def test_a_stored_model_still_learns():
             new.step({"x": X}, LABELS, 0.1), 1e-4
         )
     Interpreter(Model(bytes(old.to_model()))).self_check()
+
+
+@pytest.mark.parametrize(
+    ("ending", "outputs", "label"),
+    [
+        ("y = Sigmoid(z)", 1, 1),
+        ("y = Identity(z)", 1, 0),
+        ("y = Sigmoid(z)", 3, 2),
+        ("e = Exp(z) s = ReduceSum(e) y = Div(e, s)", 3, 2),
+    ],
+)
+def test_the_loss_suits_the_way_that_a_model_ends(ending, outputs, label):
+    w, x = normal(16, outputs) / 4, X[0]
+    text = f"(float[1, 16] x) => (float[1, {outputs}] y) {{ z = MatMul(x, w) {ending} }}"
+    z, is_wanted = x @ w, np.eye(outputs)[label] if outputs > 1 else label
+    wanted = np.logaddexp(0, z * (1 - 2 * is_wanted)).sum()
+    wanted = np.log(np.exp(z).sum()) - z[label] if "Exp" in ending else wanted
+    model = mslite.convert(onnx_model(text, w=w), trainable="all")
+    for each in model, mslite.convert(bytes(model), trainable="all"):
+        assert Trainer(each).step({"x": [x]}, [label]) == pytest.approx(wanted, 1e-5)
+
+
+@pytest.mark.parametrize("ending", ["Identity", "Softmax<axis = 1>"])
+def test_a_map_of_scores_takes_a_class_for_each_pixel(ending):
+    w, x, labels = normal(3, 2, 1, 1), normal(1, 2, 4, 3), np.arange(12).reshape(4, 3) % 3
+    text = f"(float[1, 2, 4, 3] x) => (float[1, 3, 4, 3] y) {{ z = Conv(x, w) y = {ending}(z) }}"
+    z = np.einsum("oi,ihw->ohw", w[..., 0, 0], x[0])
+    wanted = (np.log(np.exp(z).sum(0)) - np.take_along_axis(z, labels[None], 0)).mean()
+    trainer = Trainer(mslite.convert(onnx_model(text, w=w), trainable="all"))
+    assert trainer.step({"x": x}, [labels]) == pytest.approx(wanted, 1e-5)
+
+
+def test_a_new_head_moves_along_its_gradient_and_not_by_its_signs():
+    trainer = Trainer(mslite.convert(dense(), new_head=3))
+    weight, bias = trainer.get_weights().values()
+    trainer.step({"x": X[:1]}, [1])
+    hidden = np.tanh(DENSE["w1"] @ X[0] + DENSE["b1"])
+    powers = np.exp(weight @ hidden + bias)
+    wanted = np.outer(np.eye(3)[1] - powers / powers.sum(), hidden)
+    found = trainer.get_weights()["second.weight"] - weight
+    np.testing.assert_allclose(found / found.std(), wanted / wanted.std(), atol=1e-4)

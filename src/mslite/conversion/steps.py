@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +20,7 @@ from mslite.converter.pipeline import (
 )
 from mslite.converter.pytorch import is_module
 from mslite.converter.sources import Source
+from mslite.converter.tflite.node import layers_in_floats
 from mslite.errors import CheckError, Error
 from mslite.ir.file import attachments
 from mslite.learning.choice import read_choice
@@ -112,7 +114,8 @@ def run_steps(
         recorded = ReplaySet(recorded)
     conversion, result, trail = None, None, Trail()
     try:
-        conversion = _convert(source, example_inputs, options)
+        with layers_in_floats() if choice else nullcontext():
+            conversion = _convert(source, example_inputs, options)
         if steps and recorded is not None and "model" not in recorded._head.about:
             # A lossy model's tolerances are wide enough to hide a mistake in the processing.
             result = check_with(runner_of(conversion.model), recorded, conversion.originals)

@@ -14,6 +14,7 @@ from mslite.ir.graph import Graph
 from mslite.ir.transforms.markers import drop_barriers
 from mslite.learning.assembly import trainable_model
 from mslite.learning.choice import Choice
+from mslite.learning.editing import unfused
 from mslite.learning.head import read_classes, with_new_head
 from mslite.learning.layers import parameters_of, weight_names
 from mslite.learning.selection import as_student, layers_in_float, select
@@ -63,4 +64,4 @@ def make_trainable(conversion: Conversion, choice: Choice, is_checked: bool) -> 
 
 
 def _simplified(graph: Graph) -> Graph:
-    return drop_barriers(simplified(graph))
+    return drop_barriers(simplified(unfused(graph)))

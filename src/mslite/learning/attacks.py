@@ -19,7 +19,7 @@ from mslite.ir.transforms.weights import weights_as_inputs
 from mslite.ir.types import Array
 from mslite.learning import graphs
 from mslite.learning.splitting import for_one_sample
-from mslite.learning.surrogates import differentiable, takes_pixels
+from mslite.learning.surrogates import differentiable, takes_levels
 from mslite.lite import Model
 from mslite.lite._trainer import WEIGHTS, _as_label
 from mslite.lossy.running import Program
@@ -59,10 +59,9 @@ class Attack:
         graph, weights = _with_weights_lifted(self._runner.interpreter.model)
         self._weights: list[Array] = weights
         try:
-            self._compile(for_one_sample(graph))
+            self._compile(graph)
         except Error as error:
-            remedy = "attack the float model; its samples serve a quantized one too"
-            raise Error(f"the model cannot be attacked: {error}", remedy) from None
+            raise Error(f"the model cannot be attacked: {error}") from None
 
     def __call__(self, inputs: Mapping[str, ArrayLike], label: Any = None) -> dict[str, Array]:
         """One sample's inputs, changed. `label` is its class, by default the model's decision."""
@@ -88,9 +87,10 @@ class Attack:
         return replace(sample, name=f"{sample.name} (adversarial)", raw=raw)
 
     def _compile(self, graph: Graph) -> None:
-        count = len(graph.inputs) - len(self._weights)
-        self._pixels = [takes_pixels(port) for port in graph.inputs[:count]]
-        loss = graphs.sample_loss(differentiable(graph), count)
+        fed = [port for port in graph.inputs if not port.state]
+        count = len(fed) - len(self._weights)
+        self._levels = [takes_levels(port) for port in fed[:count]]
+        loss = graphs.sample_loss(for_one_sample(differentiable(graph)), count)
         self._classes, summed = loss.classes, graphs.loss_graph(loss, stacks=False)
         sources = [port.value for port in summed.inputs[:count]]
         if summed.outputs[0].value not in influenced(summed.nodes, sources):
@@ -111,41 +111,36 @@ class Attack:
         flat, unused = label.reshape(1, -1).astype(np.float32), np.zeros((1, 1), np.float32)
         is_class = label.dtype.kind == "i"
         rest = [*((flat, unused) if is_class else (unused, flat)), np.array(is_class)]
-        boxes = {i: box for i, x in enumerate(inputs) if (box := self._box(x, self._pixels[i]))}
-        now = list(inputs)
+        boxes = {i: box for i, x in enumerate(inputs) if (box := self._box(x, self._levels[i]))}
+        # At its own answer, a squared error has no gradient.
+        starts_inside, now = self._is_pgd or not is_class, list(inputs)
+        stride = min(_REACH / self._steps, 2 if starts_inside else 1)
         for i, (low, high, _) in boxes.items():
-            # At its own answer, a squared error has no gradient.
-            starts_inside = self._is_pgd or not is_class
             now[i] = self._random.uniform(low, high) if starts_inside else now[i]
         for _ in range(self._steps):
-            given = [
-                x.astype(np.float32) if self._pixels[i] else x
-                for i, x in enumerate(self._typed(now, inputs))
-            ]
-            gradients = self._gradient([*(x[None] for x in given), *rest, *self._weights])[2:]
+            typed = zip(self._typed(now, inputs), self._levels, strict=True)
+            given = [(x.astype(np.float32) if is_levels else x)[None] for x, is_levels in typed]
+            gradients = self._gradient([*given, *rest, *self._weights])[2:]
             for i, (low, high, radius) in boxes.items():
-                stride = radius * min(
-                    _REACH / self._steps, 2 if self._is_pgd or not is_class else 1
-                )
-                now[i] = np.clip(
-                    now[i] + stride * np.sign(np.nan_to_num(gradients[i][0])), low, high
-                )
+                direction = np.sign(np.nan_to_num(gradients[i][0]))
+                now[i] = np.clip(now[i] + radius * stride * direction, low, high)
         return self._typed(now, inputs)
 
-    def _box(self, x: Array, is_pixels: bool) -> tuple[Array, Array, float] | None:
+    def _box(self, x: Array, is_levels: bool) -> tuple[Array, Array, float] | None:
         """The lowest and the highest that each element may become, and how far those are."""
-        if is_pixels:
+        if is_levels:
             radius = max(round(self._epsilon * (255 if self._epsilon < 1 else 1)), 1)
-            levels = x.astype(np.float32)
-            return np.maximum(levels - radius, 0), np.minimum(levels + radius, 255), radius
+            levels, limits = x.astype(np.float32), np.iinfo(x.dtype)
+            low, high = np.clip([levels - radius, levels + radius], limits.min, limits.max)
+            return low, high, radius
         if x.dtype.kind != "f" or not np.isfinite(x).all():
             return None
         return x - self._epsilon, x + self._epsilon, self._epsilon
 
     def _typed(self, changed: Sequence[Array], like: Sequence[Array]) -> list[Array]:
         return [
-            np.asarray(np.rint(x) if is_pixels else x, old.dtype)
-            for x, old, is_pixels in zip(changed, like, self._pixels, strict=True)
+            np.asarray(np.rint(x) if is_levels else x, old.dtype)
+            for x, old, is_levels in zip(changed, like, self._levels, strict=True)
         ]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Graph, Node, Value
 from mslite.ir.transforms.inlining import from_source, same_inputs
@@ -24,3 +25,17 @@ def edited(graph: Graph, edit: Edit) -> Graph:
         new.update(zip(node.outputs, results, strict=True))
     outputs = [replace(port, value=new.get(port.value, port.value)) for port in graph.outputs]
     return build.finish(outputs, graph.name)
+
+
+def unfused(graph: Graph) -> Graph:
+    """A converted model's element-wise programs, as the functions that they were made of."""
+
+    def edit(build: Builder, node: Node, op: Any, inputs: list[Any]) -> Sequence[Value]:
+        if not isinstance(op, ops.Elementwise):
+            return build.emit(op, inputs)
+        for step in op.steps:
+            inputs.append(build(step.op, *(inputs[i] for i in step.operands)))
+        return inputs[-1:]
+
+    has_programs = any(isinstance(node.op, ops.Elementwise) for node in graph.all_nodes())
+    return edited(graph, edit) if has_programs else graph

@@ -11,10 +11,11 @@ import numpy as np
 
 from mslite._files import PathLike
 from mslite._progress import counting, tracked
-from mslite.errors import CheckError, Error
+from mslite.errors import Error
 from mslite.learning.attacks import Attack
 from mslite.learning.facts import Facts
 from mslite.learning.local import Lesson, add_lesson, read_lessons
+from mslite.learning.pacing import fit_at_best_pace
 from mslite.learning.stepping import Privacy, attacked, fit_adversarially, fit_privately
 from mslite.lite import Model, Score, Trainer
 from mslite.lite._interpreter import _positive
@@ -27,9 +28,6 @@ from mslite.replay.tags import HIGH_RISK
 
 HELD_OUT_EVERY = 5
 _ADVERSARIAL_EPOCHS = 3, 20
-# Without a given rate, a fit that leaves more than this share of its loss is tried at other paces,
-# for as long as each does this much better than the last.
-_FITTED, _PROGRESS, _PACE_FACTOR, _MOST_RETRIES = 0.2, 0.85, 4, 3
 
 
 @dataclass(frozen=True)
@@ -137,44 +135,14 @@ def _add(trainer: Trainer, lessons: Sequence[Lesson]) -> range:
 
 
 def _fit(trainer: Trainer, samples: range, lr: float | None, **length: Any) -> None:
-    """The held-out samples have no say in the pace, so that the gate's verdict is unbiased."""
-    start = trainer.get_weights() if lr is None else {}
-
-    def attempt(pace: float) -> float:
-        trainer.set_weights(start)
-        trainer.reset()
+    def fit(pace: float) -> None:
         with counting("Training") as on_count:
             trainer.fit(lr=lr, samples=samples, pace=pace, on_epoch=on_count, **length)
-        return trainer.evaluate(samples).loss if lr is None else 0
 
-    def tolerant(pace: float) -> float:
-        try:
-            return float(np.nan_to_num(attempt(pace), nan=np.inf))
-        except CheckError:
-            return np.inf
-
-    if lr is not None:
-        attempt(1)
-        return
-    first = trainer.evaluate(samples).loss
-    if not np.isfinite(first):
-        raise Error("the model's loss on these samples is NaN or infinite", "check their scale")
-    pace, lowest = 1.0, tolerant(1)
-    factor: float = _PACE_FACTOR if lowest < first else 1 / _PACE_FACTOR
-    for retry in range(_MOST_RETRIES):
-        if lowest <= _FITTED * first:
-            return
-        best, loss = (
-            trainer.get_weights() if np.isfinite(lowest) else start,
-            tolerant(pace * factor),
-        )
-        if loss < _PROGRESS * lowest or lowest >= first:
-            pace, lowest = pace * factor, loss
-            continue
-        trainer.set_weights(best)
-        if retry or loss < lowest:
-            return
-        factor = 1 / factor  # Faster is worse, so the first pace may have been too fast as well.
+    if lr is None:
+        fit_at_best_pace(trainer, samples, fit)
+    else:
+        fit(1)
 
 
 def _for_gate(replay: PathLike | ReplaySet, model: Model) -> bytes:

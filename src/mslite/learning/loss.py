@@ -1,5 +1,6 @@
 """One sample's loss: the cross-entropy of a class, or the squared error from given floats."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from mslite._dtypes import DType
@@ -11,6 +12,7 @@ from mslite.ir.terms import Term, join
 
 _SQUASHING = ops.Softmax, ops.Sigmoid
 _MOVING = ops.Reshape, ops.Transpose, ops.Slice, ops.Cast
+_TO_CHANNELS_FIRST = ops.Transpose(order=(0, 3, 1, 2))
 _ROUNDING = ops.Quantize, ops.Dequantize
 
 
@@ -28,25 +30,38 @@ class Logits(NamedTuple):
 
 def logits_of(build: Builder, scores: Value) -> Logits:
     """The scores again, without the softmax or the sigmoid that ends the model."""
-    path: list[Node] = []
-    x = scores
-    while last := x.producer:
-        if isinstance(last.op, _SQUASHING + _MOVING + _ROUNDING):
-            path.append(last)
-            x = last.operands[0]
-        elif exponent := _behind_spelled_softmax(last):
-            x = exponent
-        else:
-            break
-    for node in reversed(path):
-        if isinstance(node.op, _MOVING) and node.outputs[0].dtype.is_float:
-            x = build(node.op, x, *node.inputs[1:])
+    x, moves, has_sigmoid = _unsquashed(build, scores)
+    if moves and moves[-1].op == _TO_CHANNELS_FIRST:  # A map of scores keeps its classes last.
+        moves.pop()
+    for node in moves:
+        x = build(node.op, x, *node.inputs[1:])
     y = Term(build, x).cast(DType.FLOAT32)
     count = y.shape[-1] if y.rank else 1
     if count == 1 and y.rank == 4 and y.shape[2] == 1:  # Pooled maps, with channels first.
         count = y.shape[1]
-    has_sigmoid = any(isinstance(node.op, ops.Sigmoid) for node in path)
     return Logits(y.conform(y.size // count, count), has_sigmoid or count == 1)
+
+
+def _unsquashed(build: Builder, scores: Value) -> tuple[Value, list[Node], bool]:
+    """The logits, the nodes that move them to the output, and whether a sigmoid lies between.
+
+    The logits keep a grid of their own, so that the loss is that of the model as it runs.
+    """
+    x, moves, is_rounded = scores, list[Node](), False
+    found = x, moves, False
+    while node := x.producer:
+        op, exponent = node.op, _behind_spelled_softmax(node)
+        if isinstance(op, ops.Linear) and op.activation == ops.Sigmoid.opcode:
+            return build(replace(op, activation=0), *node.inputs), moves, True
+        if isinstance(op, _SQUASHING) or exponent:
+            return exponent or node.operands[0], moves, isinstance(op, ops.Sigmoid)
+        if not isinstance(op, _MOVING + _ROUNDING):
+            break
+        x, is_rounded = node.operands[0], is_rounded or isinstance(op, _ROUNDING)
+        if not isinstance(op, (ops.Cast, *_ROUNDING)):
+            moves = [node, *moves]
+        found = found if is_rounded else (x, moves, False)
+    return found
 
 
 def _behind_spelled_softmax(node: Node) -> Value | None:

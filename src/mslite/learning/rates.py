@@ -15,7 +15,7 @@ from mslite.learning.layers import Parameter
 
 NEW_HEAD_SCALE = 0.02
 """The size of a new head's first weights, beside the old one's."""
-_OF_WEIGHTS, _OF_VECTORS, _OF_ADAPTERS, _OF_NEW_HEAD = 0.5, 0.02, 0.1, 3
+_OF_WEIGHTS, _OF_VECTORS, _OF_ADAPTERS, _OF_NEW_HEAD = 0.5, 0.02, 0.1, 1.5
 _SMALLEST_VECTOR = 0.25
 
 
@@ -36,7 +36,10 @@ def rate_of(parameter: Parameter, data: Array, is_new: bool) -> float:
     if parameter.role in ("bias", "scale"):
         return _OF_VECTORS * max(magnitude(data) if data.any() else 0, _SMALLEST_VECTOR)
     size = magnitude(data) * (_OF_NEW_HEAD / NEW_HEAD_SCALE if is_new else 1)
-    return _OF_WEIGHTS * size / math.sqrt(fan_in(parameter, data))
+    rate = _OF_WEIGHTS * size / math.sqrt(fan_in(parameter, data))
+    # The sign has a new head's elements share Adam's divisor. With its own, a feature that few
+    # samples have counts as much as any, which costs 4 points with 8 pictures of each class.
+    return -rate if is_new else rate
 
 
 def adapter_rates(frozen: Array, width: int, rank: int) -> tuple[float, float]:

@@ -1,6 +1,7 @@
-"""Gives the baked processing a gradient, so that an attack reaches the raw input."""
+"""Gives baked processing and quantized layers a gradient, so that an attack reaches the input."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,43 +13,65 @@ from mslite.ir.builder import Builder
 from mslite.ir.graph import Graph, Port, Value
 from mslite.ir.terms import Term
 from mslite.ir.transforms.inlining import inline
-from mslite.ir.transforms.rounding import straight_through
 from mslite.ir.types import Array, TensorType
+from mslite.learning.editing import unfused
+from mslite.learning.relaxing import Relaxer
 
+_LEVELS_PER_LOGIT = 32  # As logits, whole bytes would saturate the loss.
 _LUMA = 0.299, 0.587, 0.114
 
 
-def takes_pixels(port: Port) -> bool:
-    return port.value.dtype == DType.UINT8 and port.value.rank >= 3
+def takes_levels(port: Port) -> bool:
+    """Pixels, or the quantized input of an integer model."""
+    return port.value.dtype == DType.INT8 or (
+        port.value.dtype == DType.UINT8 and port.value.rank > 1
+    )
 
 
 def differentiable(graph: Graph) -> Graph:
-    """The same results, but with pixels as floats, and gradients where they can be had."""
+    """Nearly the same results, but with levels as floats, and gradients where they can be had."""
     build = Builder()
+    relaxer = Relaxer(build)
 
     def declare(port: Port) -> Value:
-        dtype = DType.FLOAT32 if takes_pixels(port) else port.value.dtype
-        return build.input(port.name, TensorType(dtype, port.value.shape))
+        dtype = DType.FLOAT32 if takes_levels(port) else port.value.dtype
+        x = build.input(port.name, TensorType(dtype, port.value.shape), port.axis_names, port.state)
+        if takes_levels(port):
+            relaxer.stand_ins[x] = port.value.dtype
+        return x
 
     def emit(op: Any, inputs: Sequence[Any]) -> Sequence[Value]:
         if isinstance(op, ops.ResizeImage):
-            return [_resized(op, *(Term(build, x) for x in inputs)).value]
+            pixels = _resized(op, *(Term(build, x) for x in inputs)).value
+            relaxer.stand_ins[pixels] = DType.UINT8
+            return [pixels]
         if isinstance(op, ops.Spectrogram):
             return [_spectrogram(op, Term(build, inputs[0]), *(x.data for x in inputs[1:])).value]
-        if isinstance(op, ops.Cast):
-            return [build.cast(inputs[0], op.to)]
-        return build.emit(op, inputs)
+        return relaxer.emit(op, inputs)
 
+    graph = unfused(replace(graph, outputs=list(map(_unrounded, graph.outputs))))
     results = inline(build, graph, list(map(declare, graph.inputs)), emit)
-    ports = [Port(port.name, y) for port, y in zip(graph.outputs, results, strict=True)]
-    return straight_through(build.finish(ports))
+    results = [
+        (Term(build, y) / _LEVELS_PER_LOGIT).value if y in relaxer.stand_ins else y for y in results
+    ]
+    ports = [replace(port, value=y) for port, y in zip(graph.outputs, results, strict=True)]
+    return build.finish(ports)
+
+
+def _unrounded(port: Port) -> Port:
+    """The loss wants the scores before their grid, and before any softmax in front of that."""
+    node = port.value.producer
+    if node and isinstance(node.op, ops.Dequantize):
+        node = node.operands[0].producer
+    is_rounded = node and isinstance(node.op, ops.Quantize)
+    return replace(port, value=node.operands[0]) if node and is_rounded else port
 
 
 def _resized(
     op: ops.ResizeImage, image: Term, resized: Term, corner: Term, size: Term, fill: Term
 ) -> Term:
     """The exact pixels. Each pixel of the image gets the gradient of the one that it falls into."""
-    if image.dtype != DType.FLOAT32:
+    if image.rank != 3:
         raise Error("an attack cannot change a camera's NV21 frame", "use a model that takes RGB")
     exact = image.cast(DType.UINT8).apply(op, resized, corner, size, fill).cast(DType.FLOAT32)
     source, color = op.source.name.ljust(image.shape[2], "A"), op.color.name  # type: ignore[arg-type]

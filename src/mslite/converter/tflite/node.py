@@ -5,7 +5,9 @@ results. One that moves elements, or computes in integers, reads `node.stored(i)
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, TypeVar
 
 from mslite._dtypes import DType
@@ -28,6 +30,17 @@ F = TypeVar("F", bound=Importer)
 # The fused activations, by their codes.
 CLIPS: dict[int, Range] = {0: UNBOUNDED, 1: (0, math.inf), 2: (-1, 1), 3: (0, 6)}
 _TANH = 4
+_in_floats = ContextVar("in_floats", default=False)
+
+
+@contextmanager
+def layers_in_floats() -> Iterator[None]:
+    """8-bit layers are imported as float ones between their grids, which a gradient can pass."""
+    token = _in_floats.set(True)
+    try:
+        yield
+    finally:
+        _in_floats.reset(token)
 
 
 class NodeError(Error):
@@ -85,7 +98,7 @@ class TfliteNode:
         """The grids of these inputs and of the output, if all have 8 bits. Else nothing."""
         grids = [tensor.grid for tensor in (*map(self.tensor, indices), self.outputs[0])]
         narrow = [grid for grid in grids if grid and grid.dtype in ops.BYTE_DTYPES]
-        return narrow if len(narrow) == len(grids) else []
+        return narrow if len(narrow) == len(grids) and not _in_floats.get() else []
 
     @property
     def clip(self) -> Range:

@@ -105,6 +105,16 @@ static msl_status update_part(msl_trainer *self, size_t start, size_t size, cons
   return MSL_OK;
 }
 
+/* What Adam will divide by in this step, as the root mean square over a whole tensor. */
+static double shared_root(const msl_trainer *self, const msl_weight *weight, double divisor) {
+  double total = 0;
+  for (size_t i = weight->start; i < weight->start + weight->size; i++) {
+    double gradient = self->sums[i] / divisor;
+    total += self->squares[i] * SQUARE_DECAY + gradient * gradient;
+  }
+  return sqrt(total / (double)weight->size / self->square_weight);
+}
+
 /* The graph keeps decaying sums. Adam divides them by their weights, and SGD takes the first. */
 static msl_status update(msl_trainer *self, const msl_training *how, double divisor,
                          msl_error *error) {
@@ -116,11 +126,14 @@ static msl_status update(msl_trainer *self, const msl_training *how, double divi
       [PULL] = (float)how->proximal,
       [KEEP_MEAN] = (float)(is_adam ? MEAN_DECAY : how->momentum),
       [KEEP_SQUARE] = (float)SQUARE_DECAY,
-      [ROOT_SCALE] = is_adam ? (float)(1 / sqrt(self->square_weight)) : 0,
-      [FLOOR] = is_adam ? (float)EPSILON : 1,
   };
   for (size_t w = 0; w < self->weight_count; w++) {
     double rate = how->pace * (how->rate > 0 ? how->rate : self->facts->rates[w]);
+    bool is_shared = rate < 0;
+    double shared = is_shared ? shared_root(self, &self->weights[w], divisor) : 0;
+    scalars[ROOT_SCALE] = is_adam && !is_shared ? (float)(1 / sqrt(self->square_weight)) : 0;
+    scalars[FLOOR] = is_adam ? (float)(shared + EPSILON) : 1;
+    if (is_shared) rate = -rate;
     scalars[RATE] = (float)(is_adam ? rate / self->mean_weight : rate);
     for (size_t done = 0, size = self->weights[w].size; done < size; done += CHUNK) {
       size_t part = size - done < CHUNK ? size - done : CHUNK;

@@ -16,7 +16,7 @@ typedef struct {
   int64_t visits;  /* about how many samples a fit of the default length sees */
   int64_t classes; /* 0 if that depends on the input, as for `targets` */
   int64_t targets; /* the floats that the model gives for a sample */
-  double rates[];  /* for each weight */
+  double rates[];  /* for each weight; negative if its elements share Adam's divisor */
 } msl_training_facts;
 
 typedef struct {
