@@ -83,7 +83,7 @@ def test_slabs(convolve, x, weight):
     ("kernel", "x", "weight", "groups"),
     [
         (GENERAL, (2, 13, 11, 3), (9, 3, 3, 3), 1),
-        (GENERAL, (1, 2, 3, 16), (131, 3, 3, 16), 1),
+        (GENERAL, (1, 2, 3, 15), (131, 3, 3, 15), 1),
         (GENERAL, (1, 11, 11, 4), (6, 3, 3, 2), 2),
         (GENERAL, (1, 265, 384), (260, 1, 384), 1),  # Weights too large for the cache.
         (DEPTHWISE, (2, 13, 19, 17), (17, 3, 3, 1), 17),

@@ -29,6 +29,7 @@ def absolute(dtype):
 
 
 FILTERS, MATRIX = narrow(3, 2, 5, bits=4), narrow(3, 5, bits=8)
+SQUARES = normal(16, 3, 3, 16) / 12
 DENSE = ops.MatMul(transpose_b=True)
 
 # A new kernel gets a line here, and its awkward shapes in its family's file.
@@ -51,6 +52,7 @@ CASES = {
     "concat": (ops.Concat(axis=1), X, X),
     "conv_depthwise": (ops.Conv(groups=5, **window(1)), X, Constant(normal(5, 2, 1))),
     "conv_indirect": (ops.Conv(**window(1)), X, Constant(normal(3, 2, 5))),
+    "conv_winograd": (ops.Conv(**window(2)), normal(1, 3, 3, 16), Constant(SQUARES)),
     "conv_input_gradient": (ops.ConvInputGradient(**window(1)), X, normal(5, 2, 3), ints(2, 4, 3)),
     "conv_weight_gradient": (ops.ConvWeightGradient(**window(1)), X, X, ints(5, 1, 5)),
     "cumulative": (ops.Cumulative(axis=1), X),

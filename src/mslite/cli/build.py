@@ -44,7 +44,8 @@ def build(
     opened = list(map(options.open_model, models))
     kept = kernels_for(opened) if opened else None
     if kept and float16:
-        kept |= {f"{name}_float16" for name in kept & {"conv_indirect", "matmul_packed"}}
+        products = {"conv_indirect", "conv_winograd", "matmul_packed"}
+        kept |= {f"{name}_float16" for name in kept & products}
     note(f"Building for {target}. The first time takes a minute or two.")
     with tempfile.TemporaryDirectory() as scratch:
         request = Request(target, command, opened, kept, Path(scratch), models)

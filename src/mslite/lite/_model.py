@@ -21,6 +21,11 @@ def map_file(path: PathLike) -> NDArray[np.uint8]:
         return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
 
 
+def _is_mapped(content: NDArray[np.uint8]) -> bool:
+    view: object = content.base
+    return isinstance(view, memoryview) and view.readonly and isinstance(view.obj, mmap.mmap)
+
+
 class Model:
     """A `.msl` model, from a path or from bytes. Any number of threads can share one."""
 
@@ -47,6 +52,8 @@ class Model:
         self._handle = ctypes.c_void_p()
         address = self._content.ctypes.data
         load = library.msl_baseline_model if is_baseline else library.msl_model_from_memory
+        if not is_baseline and _is_mapped(self._content):
+            load = library.msl_mapped_model
         if load(address, len(content), self._handle, message):
             raise Error(f"{context}{message}")
         # Not at exit: a daemon thread may still be running the model then.

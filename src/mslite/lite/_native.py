@@ -113,6 +113,7 @@ _LEARNING, _SCORE = (POINTER(Training), POINTER(c_double), _MESSAGE), POINTER(Sc
 # msl_run and msl_prepare are left out: checking their arguments would double the cost of a call.
 _SIGNATURES = {
     "msl_model_from_memory": (c_int, c_void_p, c_size_t, POINTER(_HANDLE), _MESSAGE),
+    "msl_mapped_model": (c_int, c_void_p, c_size_t, POINTER(_HANDLE), _MESSAGE),
     "msl_baseline_model": (c_int, c_void_p, c_size_t, POINTER(_HANDLE), _MESSAGE),
     "msl_attachment": (c_void_p, _HANDLE, c_char_p, POINTER(c_size_t)),
     "msl_self_check": (c_int, _HANDLE, POINTER(Options), _MESSAGE),

@@ -61,8 +61,11 @@ def rules_of(*modules: ModuleType) -> dict[type[Operator], list[Rule]]:
 class Pass:
     name: str
     rules: dict[type[Operator], list[Rule]]
+    first: Callable[[Graph], Graph] | None = None
+    """A change that needs to see the whole graph, made before the rules."""
 
     def __call__(self, graph: Graph) -> Graph:
+        graph = self.first(graph) if self.first else graph
         for _ in range(_MAX_SWEEPS):
             rewriter = Rewriter(self)
             graph = rewriter.rebuild(graph)

@@ -73,9 +73,11 @@ int stat(const char *, struct stat *);
 
 #define PROT_READ 1
 #define PROT_WRITE 2
+#define MAP_SHARED 1
 #define MAP_PRIVATE 2
 #define MAP_ANON 0x20
 #define MAP_FAILED ((void *)-1)
+#define MADV_DONTNEED 4
 #define MADV_HUGEPAGE 14
 #define mmap mmap64
 void *mmap64(void *, size_t, int, int, int, off_t);

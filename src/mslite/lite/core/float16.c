@@ -15,11 +15,17 @@ static const msl_kernel *twin_of(const msl_isa *isa, const char *name) {
   return NULL;
 }
 
+static bool has_twins(const msl_isa *isa) {
+  const msl_kernel *kernel = isa->kernels;
+  while (kernel->name && !twin_of(isa, kernel->name)) kernel++;
+  return kernel->name;
+}
+
 msl_status msl_model_use_float16(msl_model *model, msl_error *error) {
   if (!msl_cpu_has(MSL_CPU_FLOAT16)) {
     return msl_fail(error, MSL_UNSUPPORTED, "float16 arithmetic needs an Armv8.2 processor");
   }
-  if (!twin_of(model->isa, "conv_indirect") && !twin_of(model->isa, "matmul_packed")) {
+  if (!has_twins(model->isa)) {
     return msl_fail(error, MSL_UNSUPPORTED,
                     "this library has no float16 kernels\nTo fix: build it with --float16");
   }

@@ -103,6 +103,10 @@ static msl_status sweep(msl_model *model, msl_heap *heap, uint64_t *bytes, msl_e
       if (model->packed) {
         node.packed = step->packed = model->packed + *bytes;
         kernel->pack(&node);
+        const msl_value *weight = node.inputs[kernel->packed_operand].value;
+        if (!MSL_BARE_METAL && model->is_mapped) {
+          msl_evict(weight->data, (size_t)(weight->size * weight->element_bytes));
+        }
       }
       *bytes += msl_aligned((uint64_t)kernel->packed_bytes(&node));
       if (*bytes > SIZE_MAX / 2) return msl_out_of_memory(error);

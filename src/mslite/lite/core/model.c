@@ -8,15 +8,19 @@
 #include "watch.h"
 
 #define HEADER_BYTES 12
+#define EVICTED_BYTES ((size_t)2 << 20)
 
 /* Fletcher's sums over 32-bit words. Sixteen interleaved pairs of sums vectorize. */
-void msl_checksum(const uint8_t *bytes, size_t size, uint64_t found[2]) {
+void msl_checksum(const uint8_t *bytes, size_t size, bool evicts, uint64_t found[2]) {
   enum { LANES = MSL_ALIGNMENT / 4 };
   uint64_t sums[LANES] = {0}, sums_of_sums[LANES] = {0};
   found[0] = found[1] = 0;
   for (size_t at = 0; at < size; at += MSL_ALIGNMENT) {
     const uint32_t *words = (const uint32_t *)(bytes + at);
     for (int lane = 0; lane < LANES; lane++) sums_of_sums[lane] += sums[lane] += words[lane];
+    if (!MSL_BARE_METAL && evicts && at && at % EVICTED_BYTES == 0) {
+      msl_evict(bytes + at - EVICTED_BYTES, EVICTED_BYTES);
+    }
   }
   for (int lane = 0; lane < LANES; lane++) {
     found[0] += sums[lane];
@@ -24,9 +28,9 @@ void msl_checksum(const uint8_t *bytes, size_t size, uint64_t found[2]) {
   }
 }
 
-static bool has_right_checksum(const uint8_t *bytes, size_t size) {
+static bool has_right_checksum(const msl_model *model, const uint8_t *bytes, size_t size) {
   uint64_t found[2];
-  msl_checksum(bytes, size, found);
+  msl_checksum(bytes, size, model->is_mapped, found);
   return memcmp(found, bytes + size, sizeof found) == 0;
 }
 
@@ -59,7 +63,7 @@ static msl_status check_container(msl_model *model, const uint8_t *bytes, size_t
     return msl_fail(error, MSL_BAD_FILE, "the model is truncated%s", remedy);
   }
   if (body_bytes % MSL_ALIGNMENT || body_bytes + MSL_CHECKSUM_BYTES != size ||
-      !has_right_checksum(bytes, (size_t)body_bytes)) {
+      !has_right_checksum(model, bytes, (size_t)body_bytes)) {
     return msl_fail(error, MSL_BAD_FILE, "the model is damaged: its checksum is wrong%s", remedy);
   }
   model->weights = bytes + msl_aligned(head_bytes);
@@ -97,8 +101,8 @@ static msl_status load(msl_model *model, const uint8_t *bytes, size_t size, cons
   return MSL_OK;
 }
 
-static msl_status from_memory(const void *bytes, size_t size, const char *isa, msl_model **result,
-                              msl_error *error) {
+static msl_status from_memory(const void *bytes, size_t size, const char *isa, bool is_mapped,
+                              msl_model **result, msl_error *error) {
   *result = NULL;
   if (!bytes || (uintptr_t)bytes % 8) {
     return msl_fail(error, MSL_BAD_INPUT, "a model's bytes must be aligned to 8");
@@ -106,6 +110,7 @@ static msl_status from_memory(const void *bytes, size_t size, const char *isa, m
   msl_model *model = msl_allocate(sizeof *model);
   if (!model) return msl_out_of_memory(error);
   memset(model, 0, sizeof *model);
+  model->is_mapped = is_mapped;
   msl_status status = load(model, bytes, size, isa, error);
   if (status == MSL_OK) {
     *result = model;
@@ -117,19 +122,23 @@ static msl_status from_memory(const void *bytes, size_t size, const char *isa, m
 
 msl_status msl_model_from_memory(const void *bytes, size_t size, msl_model **model,
                                  msl_error *error) {
-  return from_memory(bytes, size, msl_setting("MSLITE_ISA"), model, error);
+  return from_memory(bytes, size, msl_setting("MSLITE_ISA"), false, model, error);
+}
+
+msl_status msl_mapped_model(const void *bytes, size_t size, msl_model **model, msl_error *error) {
+  return from_memory(bytes, size, msl_setting("MSLITE_ISA"), true, model, error);
 }
 
 msl_status msl_baseline_model(const void *bytes, size_t size, msl_model **model, msl_error *error) {
   const msl_isa *oldest = msl_isas;
   while (oldest[1].name) oldest++;
-  return from_memory(bytes, size, oldest->name, model, error);
+  return from_memory(bytes, size, oldest->name, false, model, error);
 }
 
 /* The model keeps the mapping, unless it fails to load. */
 static msl_status from_mapping(const uint8_t *bytes, size_t size, msl_model **model,
                                msl_error *error) {
-  msl_status status = msl_model_from_memory(bytes, size, model, error);
+  msl_status status = msl_mapped_model(bytes, size, model, error);
   if (status == MSL_OK) {
     (*model)->mapped_bytes = size;
   } else {

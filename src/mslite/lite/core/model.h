@@ -69,7 +69,8 @@ struct msl_model {
   fb_buffer head;
   const uint8_t *weights;
   uint64_t weights_bytes;
-  size_t mapped_bytes;
+  size_t mapped_bytes; /* to unmap at closing */
+  bool is_mapped;      /* so weights that are packed, or not yet needed, can leave memory */
   const msl_isa *isa;
   msl_heap heap;
   msl_graph *graphs;
@@ -80,7 +81,7 @@ struct msl_model {
 };
 
 /* `size` is a multiple of MSL_ALIGNMENT. */
-void msl_checksum(const uint8_t *bytes, size_t size, uint64_t found[2]);
+void msl_checksum(const uint8_t *bytes, size_t size, bool evicts, uint64_t found[2]);
 
 /* The stages of loading, in order. Subgraphs are decoded before the graph that holds them. */
 msl_status msl_decode_graph(msl_model *model, int32_t index, fb_table table, msl_error *error);

@@ -20,6 +20,8 @@ const char *msl_map_file(const char *path, const uint8_t **bytes, size_t *size);
 /* The same for a part of an open file. The bytes are aligned to 8 at any offset. */
 const char *msl_map_part(int file, int64_t offset, int64_t size, const uint8_t **bytes);
 void msl_unmap_file(const uint8_t *bytes, size_t size);
+/* Lets these pages of a mapped file leave memory. Reading them brings them back. */
+void msl_evict(const uint8_t *bytes, size_t size);
 
 uint64_t msl_physical_bytes(void);
 const char *msl_setting(const char *name);

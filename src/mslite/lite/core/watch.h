@@ -14,6 +14,9 @@ typedef struct {
 typedef int (*msl_watcher)(const msl_sight *sight);
 
 MSL_API void msl_watch(msl_interpreter *interpreter, msl_watcher watcher, void *context);
+/* msl_model_from_memory, for a file that the caller has mapped for reading. */
+MSL_API msl_status msl_mapped_model(const void *bytes, size_t size, msl_model **model,
+                                    msl_error *error);
 /* msl_model_from_memory, with the kernels that every processor of this family runs. */
 MSL_API msl_status msl_baseline_model(const void *bytes, size_t size, msl_model **model,
                                       msl_error *error);

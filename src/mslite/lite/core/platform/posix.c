@@ -46,8 +46,8 @@ const char *msl_map_part(int file, int64_t offset, int64_t size, const uint8_t *
   if (start == MAP_FAILED) return strerror(errno);
   *bytes = start + lead;
   if (lead % 8 == 0) return NULL;
-  /* An archive may align its entries to 4 bytes, or not at all. */
-  void *copy = mmap(NULL, (size_t)size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+  /* An archive may align its entries to 4 bytes, or not at all. Shared pages survive eviction. */
+  void *copy = mmap(NULL, (size_t)size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANON, -1, 0);
   if (copy == MAP_FAILED) {
     reason = strerror(errno);
   } else {
@@ -71,6 +71,11 @@ const char *msl_map_file(const char *path, const uint8_t **bytes, size_t *size) 
 void msl_unmap_file(const uint8_t *bytes, size_t size) {
   size_t lead = (uintptr_t)bytes % (size_t)sysconf(_SC_PAGESIZE);
   munmap((void *)(bytes - lead), lead + size);
+}
+
+void msl_evict(const uint8_t *bytes, size_t size) {
+  size_t page = (size_t)sysconf(_SC_PAGESIZE), lead = (uintptr_t)bytes % page;
+  madvise((void *)(bytes - lead), (lead + size) / page * page, MADV_DONTNEED);
 }
 
 uint64_t msl_physical_bytes(void) {

@@ -23,6 +23,8 @@ const char *msl_map_part(int file, int64_t offset, int64_t size, const uint8_t *
   return NO_FILES;
 }
 
+void msl_evict(const uint8_t *bytes, size_t size) { (void)bytes, (void)size; }
+
 void msl_unmap_file(const uint8_t *bytes, size_t size) { (void)bytes, (void)size; }
 
 uint64_t msl_physical_bytes(void) { return SIZE_MAX; }

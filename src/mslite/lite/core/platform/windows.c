@@ -71,6 +71,9 @@ const char *msl_map_file(const char *path, const uint8_t **bytes, size_t *size) 
   return reason;
 }
 
+/* Unlocking pages that are not locked takes them out of the working set. */
+void msl_evict(const uint8_t *bytes, size_t size) { VirtualUnlock((void *)bytes, size); }
+
 void msl_unmap_file(const uint8_t *bytes, size_t size) {
   (void)size;
   UnmapViewOfFile(bytes - (uintptr_t)bytes % VIEW_ALIGNMENT);

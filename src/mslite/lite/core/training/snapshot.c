@@ -64,7 +64,7 @@ static void relax_replay(const msl_model *model) {
 
 static void write_checksum(uint8_t *file, size_t body_bytes) {
   uint64_t sums[2];
-  msl_checksum(file, body_bytes, sums);
+  msl_checksum(file, body_bytes, false, sums);
   memcpy(file + body_bytes, sums, sizeof sums);
 }
 

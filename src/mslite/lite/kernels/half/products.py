@@ -1,4 +1,6 @@
-"""The float16 twins of two kernels. Only `msl_model_use_float16` chooses them, by their names."""
+"""The float16 twins of the products. Only `msl_model_use_float16` chooses them, by their names."""
+
+from dataclasses import replace
 
 from mslite.ir.operators.convolution import Conv
 from mslite.ir.operators.linear import MatMul
@@ -90,6 +92,7 @@ def run_matmul(node: Node, task: int, scratch: Bytes) -> None:
 conv_indirect_float16 = Kernel(
     Conv, accepts_conv, plan_conv, run_conv, Indirect, Packing(1, conv_bytes, pack_conv), -9
 )
+conv_winograd_float16 = replace(conv_indirect_float16)  # Its transforms need more precision.
 matmul_packed_float16 = Kernel(
     MatMul,
     accepts_constant,

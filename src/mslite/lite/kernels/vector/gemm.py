@@ -69,7 +69,7 @@ class Slab(Struct):
 
 
 new_product = local(Product)
-_new_slab = local(Slab)
+new_slab = local(Slab)
 
 
 @inline
@@ -185,7 +185,7 @@ def _strip(product: Product, slab: Slab, vectors: int) -> None:
 
 
 @routine
-def _multiply_panel(product: Product, slab: Slab) -> None:
+def multiply_panel(product: Product, slab: Slab) -> None:
     if slab.width <= LANES:
         _strip(product, slab, 1)
     elif slab.width <= 2 * LANES or TILE_VECTORS == 2:
@@ -221,12 +221,12 @@ def _multiply_slab(product: Product, slab: Slab) -> None:
             slab.ahead = _panel_row(product, column + PANEL, k)
         elif not streams_rows:
             slab.ahead = _panel_row(product, 0, k + slab_depth)
-        _multiply_panel(product, slab)
+        multiply_panel(product, slab)
 
 
 @routine
 def multiply(product: Product) -> None:
-    slab, depth = _new_slab(), max(product.depth, 1)
+    slab, depth = new_slab(), max(product.depth, 1)
     depth_step = ceil_div(depth, ceil_div(depth, _SLAB_DEPTH))
     taps = product.taps if product.depth else 1  # Every empty slab would count as first and last.
     tap_step = ceil_div(taps, ceil_div(taps, max(_SLAB_DEPTH // depth, 1)))
