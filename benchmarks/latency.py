@@ -1,7 +1,7 @@
-"""Latency beside ONNX Runtime or LiteRT: python benchmarks/latency.py FOLDER [NAME...]
+"""Latency beside ONNX Runtime, LiteRT, MNN and ncnn: python benchmarks/latency.py FOLDER [NAME...]
 
 FOLDER holds NAME.onnx or NAME.tflite, and its inputs, NAME.npz. Each runtime has a process of its
-own, and they take short turns, so that a change in the machine's speed falls on both.
+own, and they take short turns, so that a change in the machine's speed falls on all.
 """
 
 import argparse
@@ -11,11 +11,19 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
-from peers import find_model, open_mslite, open_peer, relative_error, sample_inputs
+from peers import (
+    find_model,
+    open_litert,
+    open_mslite,
+    open_onnxruntime,
+    relative_error,
+    sample_inputs,
+)
 
 MODELS = ["mobilenetv2", "mobilenetv3_small", "resnet18", "resnet50", "minilm", "distilbert_sst2"]
 TURN_SECONDS = 0.2
@@ -56,12 +64,47 @@ def take_turns(
     return outputs, times
 
 
-def compare(model: Path, threads: int, turns: int) -> list[float]:
-    """Median seconds: ours, then the peer's."""
-    outputs, times = take_turns([(open_mslite, model), (open_peer, model)], threads, turns)
-    if not relative_error(*outputs) <= TOLERANCE:
-        sys.exit(f"{model.stem}: the outputs differ")
-    return [statistics.median(taken) for taken in times]
+def peers_for(model: Path, mobile: Path | None) -> dict[str, Callable]:
+    if model.suffix == ".tflite":
+        return {"LiteRT": open_litert}
+    peers = {"ONNX Runtime": open_onnxruntime}
+    if mobile:
+        from mobile_peers import open_mnn, open_ncnn
+
+        peers |= {"MNN": partial(open_mnn, mobile), "ncnn": partial(open_ncnn, mobile)}
+    return peers
+
+
+def compare(model: Path, mobile: Path | None, threads: int, turns: int) -> dict[str, float]:
+    """Median milliseconds: ours, then those of the model's own runtime, then the others'."""
+    runtimes = {"mslite": open_mslite} | peers_for(model, mobile)
+    outputs, times = take_turns([(each, model) for each in runtimes.values()], threads, turns)
+    for name, found in zip(runtimes, outputs, strict=True):
+        if not relative_error(found, outputs[1]) <= TOLERANCE:
+            print(f"{model.stem}: the outputs of {name} are wrong", file=sys.stderr)
+            if name == "mslite":
+                sys.exit(1)
+    return {name: 1e3 * statistics.median(x) for name, x in zip(runtimes, times, strict=True)}
+
+
+def draw(results: dict[int, dict[str, dict[str, float]]], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(9, 4), layout="constrained")
+    panels = figure.subplots(1, len(results), sharex=True, sharey=True, squeeze=False)[0]
+    for panel, (threads, models) in zip(panels, results.items(), strict=True):
+        rows = list(models.values())
+        for index, runtime in enumerate(rows[0]):
+            speeds = [list(row.values())[1] / row[runtime] for row in rows]
+            height = 0.8 / len(rows[0])
+            places = np.arange(len(rows)) + (index + 0.5) * height - 0.4
+            panel.barh(places, speeds, height, label=runtime)
+        panel.set_yticks(range(len(rows)), list(models))
+        panel.set_title(f"{threads} thread{'s' * (threads > 1)}")
+        panel.set_xlabel(f"Speed, with {list(rows[0])[1]} as 1")
+    panels[0].invert_yaxis()
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
+    figure.savefig(path, dpi=90)
 
 
 def main() -> None:
@@ -70,18 +113,26 @@ def main() -> None:
     parser.add_argument("names", nargs="*", default=MODELS)
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--turns", type=int, default=15)
+    parser.add_argument("--mobile", type=Path, help="add MNN and ncnn; a folder for their models")
+    parser.add_argument("--chart", type=Path, help="a picture to draw, of models of one format")
     arguments = parser.parse_args()
-    print("| Model | Threads | mslite, ms | Peer, ms | Ratio |\n|---|--:|--:|--:|--:|")
-    for threads in arguments.threads:
-        ratios = []
+    results = {threads: {} for threads in arguments.threads}
+    for threads, models in results.items():
+        columns, ratios = None, []
         for name in arguments.names:
-            ours, theirs = compare(find_model(arguments.folder, name), threads, arguments.turns)
-            ratios.append(theirs / ours)
-            cells = (f"{number:.2f}" for number in (1e3 * ours, 1e3 * theirs, ratios[-1]))
-            print(f"| {name} | {threads} | {' | '.join(cells)} |", flush=True)
-        print(
-            f"| **geometric mean** | {threads} | | | **{statistics.geometric_mean(ratios):.2f}** |"
-        )
+            model = find_model(arguments.folder, name)
+            times = models[name] = compare(model, arguments.mobile, threads, arguments.turns)
+            if columns != (columns := [*times, "Ratio", "To the fastest"]):
+                print(f"\n| {threads} thread{'s' * (threads > 1)} | {' | '.join(columns)} |")
+                print(f"|---|{'--:|' * len(columns)}")
+            ours, *theirs = times.values()
+            ratios.append((theirs[0] / ours, min(theirs) / ours))
+            cells = (f"{number:.2f}" for number in (*times.values(), *ratios[-1]))
+            print(f"| {name} | {' | '.join(cells)} |", flush=True)
+        means = (f"**{statistics.geometric_mean(x):.2f}**" for x in zip(*ratios, strict=True))
+        print(f"| **geometric mean** |{' |' * len(times)} {' | '.join(means)} |")
+    if arguments.chart:
+        draw(results, arguments.chart)
 
 
 if __name__ == "__main__":
