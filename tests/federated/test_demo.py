@@ -5,7 +5,7 @@ from support.tools import require_tool
 
 def test_a_server_and_three_clients_learn_what_none_of_them_has_seen_whole(cli, tmp_path):
     require_tool("javac")
-    result = cli("federated", "demo", tmp_path, "--json")
+    result = cli("federated", "demo", str(tmp_path), "--json")
     assert result.status == 0, result.err
     assert [x["counted"] for x in result.json["history"][1:]] == [3] * 10
     assert "[java] Trained in 10 rounds" in result.err
@@ -16,5 +16,5 @@ def test_a_server_and_three_clients_learn_what_none_of_them_has_seen_whole(cli, 
 def test_it_leaves_a_folder_of_other_files_alone(cli, tmp_path):
     require_tool("javac")
     (tmp_path / "keys").mkdir()
-    cli("federated", "demo", tmp_path).assert_error("holds other files")
+    cli("federated", "demo", str(tmp_path)).assert_error("holds other files")
     assert [x.name for x in tmp_path.iterdir()] == ["keys"]

@@ -30,9 +30,9 @@ def _number(
 _ROUND_OPTIONS = (
     click.option("--rounds", type=int, metavar="N", required=True, help="How many, in all."),
     click.option("-o", "--output", metavar="OUT.msl", required=True, help="The trained model."),
-    _number("--epochs", int, "N", "A client's passes over its samples in each round."),
+    _number("--epochs", int, "N", "A client's passes over its samples in each round. [default: 5]"),
     _number("--lr", float, "RATE", "The clients' learning rate. [default: the model's own]"),
-    _choice("--strategy", "fedavgm fedavg fedprox fedadam", "How updates move the weights."),
+    _choice("--strategy", "fedadam fedavg fedprox", "How updates move the weights."),
     _number("--server-lr", float, "RATE", "The size of the server's step."),
     _number("--proximal", float, "MU", "FedProx's pull toward the server's weights."),
     _choice("--aggregate", "mean trimmed median", "The last two withstand poisoned updates."),

@@ -3,6 +3,7 @@
 import importlib.util
 import logging
 import os
+import warnings
 
 from mslite.errors import Error
 
@@ -14,5 +15,8 @@ os.environ.update(
     FLWR_DISABLE_UPDATE_CHECK="1",
     FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION="1",
 )
+with warnings.catch_warnings():  # Its command line's library uses names that click is retiring.
+    warnings.simplefilter("ignore", DeprecationWarning)
+    importlib.import_module("flwr.app")
 # Flower logs every request, and what matters of that is reported here with the client's name.
 logging.getLogger("flwr").disabled = not os.environ.get("FLWR_LOG_LEVEL")

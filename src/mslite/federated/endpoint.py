@@ -1,5 +1,6 @@
 """Serves Flower's Fleet API over TLS, in a thread. Its Control API is never even created."""
 
+import asyncio
 import socket
 import threading
 from collections.abc import Iterator
@@ -24,6 +25,15 @@ from mslite.federated.mailbox import Mailbox
 _SMALL_REQUEST_BYTES = 1 << 16
 
 
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """TLS would wait for each idle client to say goodbye, and so leave its socket open."""
+        await super().shutdown(sockets)
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
+        await asyncio.sleep(0.05)
+
+
 @contextmanager
 def serving(mailbox: Mailbox, identity: Path, address: str, update_bytes: int) -> Iterator[str]:
     """Gives the address that it listens on. No request can be much longer than `update_bytes`."""
@@ -43,7 +53,7 @@ def serving(mailbox: Mailbox, identity: Path, address: str, update_bytes: int) -
     except OSError:
         raise Error(f"'{identity}' does not hold the server's key and certificate") from None
     with _listen(address) as listener:
-        port, server = listener.getsockname()[1], uvicorn.Server(config)
+        port, server = listener.getsockname()[1], _Server(config)
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
         try:

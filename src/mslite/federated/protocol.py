@@ -84,6 +84,15 @@ class Update(_Record):
     loss: float
     accuracy: float
 
+    @classmethod
+    def taken_from(cls, content: RecordDict) -> Self:
+        """Empties it. Flower's records are cyclic, so updates would pile up as garbage."""
+        try:
+            return cls.of(content)
+        finally:
+            for record in content.config_records.values():
+                record.clear()
+
     def checked_change(self, task: Task, max_norm: float) -> Vector:
         count = len(task.weights) // 4
         expected = encoded_bytes(count, task.bits)

@@ -17,7 +17,7 @@ from mslite.federated.private import Privacy
 from mslite.federated.protocol import TRAIN, Clients, RejectedError, Task, Update, norm
 from mslite.federated.secure import BYTES_PER_WEIGHT, SecureRound
 from mslite.federated.settings import Settings
-from mslite.federated.strategies import local_epochs, local_pace, server_step
+from mslite.federated.strategies import local_epochs, local_pace, local_pull, server_step
 
 Log = Callable[[str], None]
 # By default, an update may be this many times as long as the weights, or as _LEAST_NORM.
@@ -105,7 +105,12 @@ class Rounds:
                 raise RejectedError(f"it missed its quorum of {quorum}")
             change = change if self.settings.secure else aggregate.result()
             self.state.weights, self.state.moments = server_step(
-                self.settings, self.weights, change, self.state.moments, self.judge.sizes
+                self.settings,
+                task.round,
+                self.weights,
+                change,
+                self.state.moments,
+                self.judge.sizes,
             )
         except RejectedError as reason:
             record.skipped = shortened(str(reason), _LONGEST_REASON)
@@ -120,7 +125,7 @@ class Rounds:
             epochs=local_epochs(settings),
             learning_rate=float(settings.lr or 0),
             pace=local_pace(settings, number),
-            proximal=settings.pull,
+            proximal=local_pull(settings),
             bits=settings.bits,
             seed=int(self._random(number).integers(2**31)),
         )
@@ -151,7 +156,7 @@ class Rounds:
             try:
                 if reply.has_error():
                     raise RejectedError(reply.error.reason)
-                update = Update.of(reply.content)
+                update = Update.taken_from(reply.content)
                 into.add(update.checked_change(task, max_norm), update.samples)
             except RejectedError as reason:
                 self._reject(record, clients.names[reply.metadata.src_node_id], str(reason))

@@ -6,13 +6,11 @@ from dataclasses import dataclass
 from mslite.errors import Error
 from mslite.federated.compression import BITS, FLOAT_BITS
 
-_FEDPROX_PULL = 0.1
 _LEAST_FOR_HIDING = 3  # With two, no update is an outlier, and a sum gives each the other's.
 _COUNTS = "rounds", "epochs", "quorum"
 _AMOUNTS = (
     "lr",
     "server_lr",
-    "proximal",
     "fraction",
     "max_norm",
     "epsilon",
@@ -30,7 +28,7 @@ class Settings:
     rounds: int
     epochs: int | None = None
     lr: float | None = None
-    strategy: str = "fedavgm"
+    strategy: str = "fedadam"
     server_lr: float | None = None
     proximal: float | None = None
     aggregate: str = "mean"
@@ -50,6 +48,8 @@ class Settings:
             value, most = getattr(self, name), _MOST.get(name, 1e30)
             if value is not None and not 0 < value <= most:
                 raise Error(f"{_flag(name)} must be above 0 and at most {most:,g}, not {value}")
+        if not 0 <= (self.proximal or 0) <= 1e30:
+            raise Error(f"--proximal must be 0 or more, and finite, not {self.proximal}")
         if not 0 <= self.seed < 2**32:
             raise Error(f"--seed must be from 0 to 2^32 - 1, not {self.seed}")
         self._check_combination()
@@ -57,10 +57,6 @@ class Settings:
     @property
     def bits(self) -> int:
         return BITS[self.compress] if self.compress else FLOAT_BITS
-
-    @property
-    def pull(self) -> float:
-        return float(self.proximal or _FEDPROX_PULL * (self.strategy == "fedprox"))
 
     def quorum_among(self, population: int) -> int:
         least = _LEAST_FOR_HIDING if self.secure or self.aggregate != "mean" else 1
