@@ -18,7 +18,7 @@ from mslite.ir.types import Array
 from mslite.learning.choice import Choice
 from mslite.learning.editing import edited
 from mslite.learning.layers import Parameter, head_of, parameters_of, stored_data
-from mslite.learning.rates import adapter_rates, fan_in, rate_of
+from mslite.learning.rates import adapter_rates, fan_in, new_head_rate, rate_of
 from mslite.lossy.job import matches
 
 # The passes merge equal constants up to this size, so only a larger one is shared on purpose.
@@ -107,7 +107,7 @@ def as_student(graph: Graph, selection: Selection, rank: int) -> Student:
         data, is_new = stored_data(x.value), x.node is selection.new_head
         is_tied = x.value.data is not None and data.nbytes > _LARGEST_MERGED_BYTES
         if not (weight := shared.get(id(data)) if is_tied else None):
-            rate = rate_of(x, data, is_new) / (1 if is_new else math.sqrt(len(layers)))
+            rate = new_head_rate(x, data) if is_new else rate_of(x, data, len(layers))
             weight = declare(_name_of(x), data, rate)
             if is_tied:
                 shared[id(data)] = weight
@@ -117,7 +117,7 @@ def as_student(graph: Graph, selection: Selection, rank: int) -> Student:
         """What a low-rank change of the weights adds to the product. It starts as zero."""
         op, data = frozen.node.op, stored_data(frozen.value)
         width, name = fan_in(frozen, data), f"{frozen.node.source}.adapter"
-        down_rate, up_rate = (r / math.sqrt(len(layers)) for r in adapter_rates(data, width, rank))
+        down_rate, up_rate = adapter_rates(data, width, rank, len(layers))
         inputs, outputs = (width,), (data.size // width,)
         first: Any = ops.MatMul(transpose_b=True)
         if isinstance(op, ops.Conv):
