@@ -97,7 +97,8 @@ def pictures(data: Path, folder: Path) -> None:
     print(f"new head: {seconds:.1f} s, {accuracy(folder / 'tuned.msl', folder / 'test'):.1%}")
 
     runtime, target = folder / "runtime", f"{platform.machine()}-linux"
-    mslite_command("build", "--target", target, "--for", model, "-o", runtime)
+    cropping = "--for", model, "--for", folder / "plain.msl"
+    mslite_command("build", "--target", target, *cropping, "-o", runtime)
     teach = folder / "teach"
     linked = runtime / "lib/libmslite.a", "-lm", "-pthread"
     command("cc", "-I", runtime / "include", ROOT / "examples/teach.c", *linked, "-o", teach)
@@ -185,7 +186,7 @@ def privacy(data: Path, folder: Path) -> None:
         scores = []
         for _ in range(3 if epsilon else 1):
             chosen = epsilon and Privacy(Budget(epsilon))
-            tuned = finetune(blank, folder / "train.npz", privacy=chosen, threads=1)
+            tuned = finetune(blank, folder / "train.npz", lr=0.02, privacy=chosen, threads=1)
             scores.append(accuracy(tuned.model, folder / "test.npz"))
         print(f"epsilon {epsilon}: {np.mean(scores):.1%} ({min(scores):.1%} to {max(scores):.1%})")
 

@@ -175,12 +175,34 @@ static msl_status whole_life(void) {
   return status;
 }
 
-static void refusals(msl_model *unused) {
-  (void)unused;
+static msl_status trainers_life(void) {
+  static const float pixels[3 * 6 * 7] = {1, -2, 3, [50] = 4};
+  char path[4096];
+  snprintf(path, sizeof path, "%s.tuned", model_path);
+  msl_model *model;
+  msl_trainer *trainer = NULL;
+  msl_training how = {.epochs = 2, .proximal = 0.1};
+  msl_status status = msl_model_open(model_path, &model, &error);
+  if (!status) status = msl_trainer_open(model, &(msl_options){.threads = 1}, &trainer, &error);
+  for (int64_t i = 0, class = 3; i < 3 && !status; i++) {
+    msl_tensor x = {pixels, MSL_FLOAT32, 4, {1, 3, 6, 6 + i / 2}};
+    status = msl_trainer_add(trainer, &x, 1, &(msl_tensor){&class, MSL_INT64, 0, {0}}, &error);
+  }
+  if (!status) status = msl_trainer_fit(trainer, 0, 3, &how, NULL, &error);
+  if (!status) status = msl_trainer_accept(trainer, 0, 3, NULL, 0, NULL, NULL, &error);
+  if (!status) status = msl_trainer_save(trainer, path, &error);
+  msl_trainer_close(trainer);
+  msl_model_close(model);
+  return status;
+}
+
+static void refusals(msl_model *model) {
+  size_t size;
+  msl_status (*life)(void) = msl_attachment(model, "training", &size) ? trainers_life : whole_life;
   long held = blocks, mapped = mappings, errors = 0;
   for (long turn = 0;; turn++) {
     requests = 0, refused = turn, *error.message = 0;
-    msl_status status = whole_life();
+    msl_status status = life();
     assert(blocks == held && mappings == mapped);
     if (requests <= refused) break;
     if (status == MSL_OK) continue; /* It had asked for room to grow, and made do with less. */
@@ -189,7 +211,7 @@ static void refusals(msl_model *unused) {
     assert(strstr(error.message, "memory") || strstr(error.message, "thread"));
   }
   refused = -1;
-  assert(errors > 15 && whole_life() == MSL_OK);
+  assert(errors > 15 && life() == MSL_OK);
 }
 
 /* The processor time of every thread but this one. */

@@ -27,6 +27,7 @@ def stress(tmp_path_factory):
     mslite.convert(SOURCES["image"], quant="int8", calibration=images).save(files / "int8.msl")
     for name in "image", "text", "sorted", "control", "cache":
         converted(name).save(files / f"{name}.msl")
+    converted("image", trainable="all").save(files / "trainable.msl")
     record(files / "image.msl", images).save(files / "image.replay")
 
     @cache
@@ -63,7 +64,9 @@ def test_1000_cycles_leave_no_memory_mapping_file_or_thread(stress, model):
     stress("cycles", model)
 
 
-@pytest.mark.parametrize("model", ["image", "int8", "text", "sorted", "control", "cache"])
+@pytest.mark.parametrize(
+    "model", ["image", "int8", "text", "sorted", "control", "cache", "trainable"]
+)
 def test_each_refused_allocation_mapping_or_thread_is_an_error(stress, model):
     stress("refusals", model)
 
