@@ -24,9 +24,11 @@ static void report(const char *name, int32_t number) {
   board_print("\n");
 }
 
-static msl_tensor input_for(const msl_port *port) {
+static msl_tensor input_at(const msl_interpreter *interpreter, int index) {
+  static const int32_t shapes[][MSL_MAX_RANK] = NET_MODEL_INPUT_SHAPES;
+  const msl_port *port = msl_input(interpreter, index);
   msl_tensor x = {zeros, port->dtype, port->rank, {0}};
-  for (int i = 0; i < port->rank; i++) x.shape[i] = port->shape[i] < 0 ? 1 : port->shape[i];
+  for (int axis = 0; axis < x.rank; axis++) x.shape[axis] = shapes[index][axis];
   return x;
 }
 
@@ -42,7 +44,7 @@ int main(void) {
   if (msl_interpreter_open(model, 0, &interpreter, &error)) return fail();
 
   msl_tensor x[NET_MODEL_INPUTS], y[NET_MODEL_OUTPUTS];
-  for (int i = 0; i < NET_MODEL_INPUTS; i++) x[i] = input_for(msl_input(interpreter, i));
+  for (int i = 0; i < NET_MODEL_INPUTS; i++) x[i] = input_at(interpreter, i);
   if (msl_prepare(interpreter, x, NET_MODEL_INPUTS, &error)) return fail();
 
   board_instructions();

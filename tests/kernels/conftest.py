@@ -8,8 +8,7 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
-from kernels import emulation
-from kernels.cortex import CortexMachine
+from kernels import cortex, emulation
 from kernels.machine import Machine
 from kernels.wasm import wasm_driver
 from support.models import native_model
@@ -50,6 +49,11 @@ EVERY_SET.append(CORTEX_M4.name)
 EXTENSIONS = {isa.name for sets in ISAS.values() for isa in sets[1:] if isa.extends}
 
 
+def pytest_collection_modifyitems(config, items):
+    config.hook.pytest_deselected(items=[x for x in items if cortex.is_left_out(x.nodeid)])
+    items[:] = [x for x in items if not cortex.is_left_out(x.nodeid)]
+
+
 @pytest.fixture(scope="session")
 def build_driver(tmp_path_factory):
     @cache
@@ -74,7 +78,8 @@ def _machine(name, build_driver, folder):
     elif name == CORTEX_M4.name:
         require_module("ziglang")
         emulator, core, libraries = BOARDS["armv7"]
-        program = build_driver(replace(toolchain_for("armv7-linux"), triple=CORTEX_M4_TRIPLE))
+        toolchain = replace(toolchain_for("armv7-linux"), triple=CORTEX_M4_TRIPLE)
+        program = build_driver(toolchain, cortex.libgcc())
         command = [require_tool(emulator), "-cpu", core, "-L", libraries, program]
     elif name in BOARDS:
         require_module("ziglang")
@@ -85,7 +90,7 @@ def _machine(name, build_driver, folder):
         cross = Toolchain("aarch64-unknown-linux-gnu", (require_tool("aarch64-linux-gnu-gcc"),))
         command = [require_tool("qemu-aarch64"), "-cpu", ARM_CORES[name]]
         command.append(build_driver(cross, "-static"))
-    kind = CortexMachine if name == CORTEX_M4.name else Machine
+    kind = cortex.CortexMachine if name == CORTEX_M4.name else Machine
     machine = kind("portable" if name in (*BOARDS, "wasm32") else name, command)
     machine.flushes_subnormals = name == "armv7"
     yield machine

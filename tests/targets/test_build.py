@@ -102,6 +102,7 @@ def test_json_lists_the_files(cli, models, tmp_path):
         ("--target x86_64-linux -o out --cc no-such-cc", "the compiler 'no-such-cc' is not found"),
         ("--target x86_64-linux -o out --cc aarch64-linux-gnu-gcc", "not compile for x86_64"),
         ("--target x86_64-linux -o out --for none.msl", "cannot read 'none.msl'"),
+        ("--target cortex-m4 -o out --input-shape x=1,2", "name it with --for"),
         ("--target x86_64-linux -o taken", "it is not a folder"),
     ],
 )

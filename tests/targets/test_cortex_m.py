@@ -182,30 +182,38 @@ def test_a_replay_set_with_other_answers_fails(board, small, tmp_path):
     assert board(Model(small / "float.msl"), samples, replay)["replay"] == [6]  # MSL_CHECK_FAILED
 
 
+def test_attention_and_normalization(board, models):
+    model, samples = Model(models / "text.msl"), [{"ids": np.arange(7)[None]}]
+    assert board(model, samples, (models / "text.replay").read_bytes())["replay"] == [0]
+
+
 def test_a_loop_and_a_state_stay_within_the_arena(board):
     model = mslite.convert(RECURRENT, state={"h": "next"})
     samples = [{"x": normal(5, 1, 3, seed=seed)} for seed in range(5)]
     assert_close(board(model, samples, stride=40)["output"], host_outputs(model, samples))
 
 
-def test_gcc_builds_a_cropped_library_that_names_what_it_lacks(cli, board, small, tmp_path):
+def test_gcc_builds_a_cropped_library_that_names_what_it_lacks(cli, board, models, tmp_path):
     names = [tmp_path / f"{name}.msl" for name in ("net", "Net", "msl", '9 * "é"')]
     for path in names:
-        path.write_bytes((small / "int8.msl").read_bytes())
+        path.write_bytes((models / "int8.msl").read_bytes())  # Its sizes are dynamic.
     chosen = [word for path in names for word in ("--for", path)]
     compiler, folder = require_tool("arm-none-eabi-gcc"), tmp_path / "out"
-    chosen += "--cc", compiler, "-o", folder
+    shape = "--input-shape", "x=2,3,9,12"
+    chosen += *shape, "--cc", compiler, "-o", folder
     facts = cli("build", "--target", "cortex-m4", *map(str, chosen), "--json").json
     assert list(facts["models"]) == ["net_model", "net_model_2", "the_msl_model", "the_9_model"]
     assert {"smlad_conv", "smlad_depthwise"} <= set(facts["kernels"])
-    stated = cli("inspect", str(names[0]), "--target", "cortex-m4", "--json").json["arena_bytes"]
-    assert f"NET_MODEL_ARENA_BYTES {stated}\n" in (folder / "include/net_model.h").read_text()
+    stated = cli("inspect", str(names[0]), *shape, "--target", "cortex-m4", "--json").json
+    header = (folder / "include/net_model.h").read_text()
+    assert f"NET_MODEL_ARENA_BYTES {stated['arena_bytes']}\n" in header
+    assert "NET_MODEL_INPUT_SHAPES {{2, 3, 9, 12}}\n" in header
 
     done = emulate(link(folder, "-DSELF_CHECK", EXAMPLE / "main.c", *folder.glob("src/*.c")))
     assert (done.returncode, done.stderr.splitlines()[0]) == (0, "The self-check passed.")
     firmware = link(folder, Path(__file__).with_name("firmware.c"))
     with pytest.raises(AssertionError, match=r"Conv '.*': no kernel takes"):
-        board(Model(small / "float.msl"), [{"x": normal(*IMAGE["x"])}], firmware=firmware)
+        board(Model(models / "float.msl"), [{"x": normal(*IMAGE["x"])}], firmware=firmware)
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from mslite.errors import Error
 @click.option(
     "--for", "models", metavar="MODEL", multiple=True, help="Keep only its kernels. Repeatable."
 )
+@options.input_shape
 @click.option("--cc", "compiler", metavar="COMMAND", help="Your own C compiler for the target.")
 @click.option("--float16", is_flag=True, help="With --for, keep Arm's float16 kernels too.")
 @click.option("-o", "--output", metavar="FOLDER", required=True, help="Where to write it.")
@@ -24,6 +25,7 @@ from mslite.errors import Error
 def build(
     target: str,
     models: tuple[str, ...],
+    shapes: options.Shapes,
     compiler: str | None,
     float16: bool,
     output: str,
@@ -41,14 +43,16 @@ def build(
     command = None if compiler is None else own_compiler(compiler)
     if os.path.exists(output) and not os.path.isdir(output):
         raise Error(f"cannot write into '{output}': it is not a folder")
-    opened = list(map(options.open_model, models))
+    if shapes and not models:
+        raise Error("--input-shape describes a model, and there is none", "name it with --for")
+    opened = [options.open_model(model, shapes) for model in models]
     kept = kernels_for(opened) if opened else None
     if kept and float16:
         products = {"conv_indirect", "conv_winograd", "matmul_packed"}
         kept |= {f"{name}_float16" for name in kept & products}
     note(f"Building for {target}. The first time takes a minute or two.")
     with tempfile.TemporaryDirectory() as scratch:
-        request = Request(target, command, opened, kept, Path(scratch), models)
+        request = Request(target, command, opened, kept, Path(scratch), models, shapes)
         files = build_files(request)
     sizes = {str(x): x.stat().st_size for x in write_files(files, Path(output))}
     if as_json:

@@ -12,6 +12,7 @@ CORTEX_M4 = Isa("cortex_m4", "cortex-m4", "", 4, 16, extends="portable", relocat
 SUPERSEDED_ON_CORTEX_M4 = {
     "conv_depthwise": "conv_unpacked",
     "conv_indirect": "conv_unpacked",
+    "conv_winograd": "conv_unpacked",
     "integer_sum": "sum_bytes",
     "matmul_batched": "matmul_unpacked",
     "matmul_packed": "matmul_unpacked",
@@ -23,6 +24,7 @@ SUPERSEDED_ON_CORTEX_M4 = {
     "scaled_conv": "smlad_scaled_conv",
     "scaled_depthwise": "smlad_scaled_depthwise",
     "scaled_matmul": "smlad_scaled_matmul",
+    "softmax": "softmax_plain",
 }
 
 # For each architecture, from the baseline to the best.

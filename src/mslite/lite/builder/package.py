@@ -29,6 +29,8 @@ class Request:
     scratch: Path
     paths: Sequence[str] = ()
     """Of `models`."""
+    shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    """Of their inputs, for a target that fixes its memory."""
     facts: dict[str, Any] = field(default_factory=dict)
     """What the target adds to the report."""
 

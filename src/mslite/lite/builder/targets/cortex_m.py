@@ -40,7 +40,7 @@ def build(request: Request) -> dict[str, bytes]:
     toolchain, files, kept, facts = toolchain_for(request.compiler), header(), set[str](), {}
     require_macro(toolchain, "__ARM_FEATURE_DSP", request.scratch)
     for name, model in zip(_c_names(request.paths), request.models, strict=True):
-        needs = measure(model, toolchain=toolchain)
+        needs = measure(model, None, request.shapes, toolchain)
         files |= _model_files(name, model, needs)
         kept.update(needs.kernels)
         facts[name] = asdict(needs)
@@ -84,7 +84,7 @@ def _input_shapes(
             axis = shapes[port.name].index(-1)
             raise Error(
                 f"no arena bounds the model: axis {axis} of input '{port.name}' is dynamic",
-                "convert it with --input-shape",
+                "give its size with --input-shape",
             )
     return shapes
 
@@ -142,6 +142,9 @@ def _c_names(paths: Sequence[str]) -> Iterator[str]:
 def _model_files(name: str, model: Model, needs: Needs) -> dict[str, bytes]:
     content = bytes(model)
     rows = (",".join(map(str, content[at : at + 24])) for at in range(0, len(content), 24))
+    shapes = (
+        "{" + ", ".join(map(str, shape or [0])) + "}" for shape in needs.input_shapes.values()
+    )
     start = f'#include "{name}.h"\n\n__attribute__((aligned(8))) const uint8_t {name}[] = {{\n'
     return {
         f"src/{name}.c": (start + ",\n".join(rows) + "\n};\n").encode(),
@@ -151,6 +154,7 @@ def _model_files(name: str, model: Model, needs: Needs) -> dict[str, bytes]:
             NAME=name.upper(),
             size=str(len(content)),
             arena_bytes=str(needs.arena_bytes),
+            shapes=", ".join(shapes),
             inputs=str(len(needs.input_shapes)),
             outputs=str(len(Interpreter(model, threads=1).outputs)),
             input_bytes=str(needs.input_bytes),

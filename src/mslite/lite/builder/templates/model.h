@@ -9,7 +9,8 @@
 #define ${NAME}_CHECK_ARENA_BYTES $check_bytes
 #define ${NAME}_INPUTS $inputs
 #define ${NAME}_OUTPUTS $outputs
-/* All its inputs together, which lie outside the arena. */
+/* The inputs that the arena was sized for. They lie outside it. */
+#define ${NAME}_INPUT_SHAPES {$shapes}
 #define ${NAME}_INPUT_BYTES $input_bytes
 
 #ifdef __cplusplus
