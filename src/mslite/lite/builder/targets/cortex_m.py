@@ -33,7 +33,8 @@ _SETTLING_RUNS = 3
 def toolchain_for(compiler: tuple[str, ...] | None = None) -> Toolchain:
     own = compiler and (*compiler, *MACHINE)
     command = own or zig("cc", "-target", "thumb-freestanding-eabihf", "-mcpu=cortex_m4+vfp4d16sp")
-    return Toolchain(CORTEX_M4_TRIPLE, command, ("bare_metal", "one_thread", "strings"))
+    platform = "bare_metal", "no_system", "one_thread", "strings"
+    return Toolchain(CORTEX_M4_TRIPLE, command, platform)
 
 
 def build(request: Request) -> dict[str, bytes]:

@@ -22,7 +22,7 @@ _MOST_MEMORY_BYTES = 2**32 - 2**24
 
 def toolchain_for(compiler: tuple[str, ...] | None = None) -> Toolchain:
     command = compiler or zig("cc", "-target", "wasm32-freestanding")
-    return Toolchain("wasm32-unknown-unknown", command, ("wasm", "one_thread"))
+    return Toolchain("wasm32-unknown-unknown", command, ("wasm", "no_system", "one_thread"))
 
 
 def link(toolchain: Toolchain, inputs: Iterable[Path], exports: Iterable[str], path: Path) -> None:

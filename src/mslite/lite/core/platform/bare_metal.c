@@ -1,11 +1,9 @@
-/* The platform for microcontrollers: no files, and all memory from the caller's arena.
+/* The platform for microcontrollers: all memory comes from the caller's arena.
  *
  * A block takes the first gap that holds it. Where it lands does not depend on the arena's size, so
  * an arena of the peak size serves the same calls as a larger one. */
 #include "mslite.h"
 #include "platform.h"
-
-#define NO_FILES "this system has no files"
 
 typedef struct block {
   struct block *next; /* by rising address */
@@ -57,22 +55,6 @@ void msl_release(void *bytes) {
     return;
   }
 }
-
-const char *msl_map_file(const char *path, const uint8_t **bytes, size_t *size) {
-  (void)path, (void)bytes, (void)size;
-  return NO_FILES;
-}
-
-const char *msl_map_part(int file, int64_t offset, int64_t size, const uint8_t **bytes) {
-  (void)file, (void)offset, (void)size, (void)bytes;
-  return NO_FILES;
-}
-
-void msl_unmap_file(const uint8_t *bytes, size_t size) { (void)bytes, (void)size; }
-
-uint64_t msl_physical_bytes(void) { return SIZE_MAX; }
-
-const char *msl_setting(const char *name) { return (void)name, NULL; }
 
 /* There is no clock. Random, which seeds itself from one, still gets a new number each time. */
 int64_t msl_nanoseconds(void) {
