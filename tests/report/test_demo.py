@@ -1,4 +1,4 @@
-"""`mslite demo` ends with a model that reads digits, and its report."""
+"""`mslite demo` ends with models that read digits, and a report."""
 
 import sys
 from pathlib import Path
@@ -11,7 +11,16 @@ def test_the_demo(cli, browser, folder):
     assert browser.open(result.json["report"]) == []
     assert browser.texts("#verdict") == ["passed"]
     assert [width > 0 for width in browser.each("article img", "x.naturalWidth")] == [True] * 8
-    assert cli("eval", "my demo/digits.msl", "my demo/digits", "--json").json["accuracy"] > 0.95
+
+    def accuracy(model, samples):
+        return cli("eval", f"my demo/{model}", f"my demo/{samples}", "--json").json["accuracy"]
+
+    assert accuracy("digits.msl", "digits") > 0.95
+    assert accuracy("digits-small.msl", "digits") > 0.95
+    sizes = [Path("my demo", x).stat().st_size for x in ("digits.msl", "digits-small.msl")]
+    assert sizes[1] < 0.7 * sizes[0]
+    assert accuracy("digits-small.msl", "digits-slanted-unseen") < 0.8
+    assert accuracy("digits-tuned.msl", "digits-slanted-unseen") > 0.9
 
 
 def test_it_replaces_no_file_of_the_user(cli):

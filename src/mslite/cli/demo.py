@@ -15,7 +15,7 @@ from mslite.cli.output import print_json, say
 @options.as_json
 @click.pass_context
 def demo(context: click.Context, folder: str, as_json: bool) -> None:
-    """Train, convert, check and run a small model, in FOLDER. [default: mslite-demo]"""
+    """Train, shrink, check, run and tune a small model, in FOLDER. [default: mslite-demo]"""
     from mslite.demo.story import tell
 
     def execute(arguments: Sequence[str]) -> None:

@@ -14,12 +14,21 @@ from mslite.train import Tensor, jit, nn, ops, set_seed, value_and_grad
 LABELS = "zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"
 SIDE = 8
 _HELD_OUT, _BATCH, _EPOCHS = 297, 50, 7
-_PICTURE_SIDE = 32
+_PICTURE_SIDE, _SLANT = 32, 0.5
 
 
 class Digits(NamedTuple):
     pictures: list[Image.Image]
     labels: Array
+
+    def first(self, count: int) -> "Digits":
+        return Digits(self.pictures[:count], self.labels[:count])
+
+    def slanted(self) -> "Digits":
+        """As a hand that leans to the right would write them."""
+        shear = 1, _SLANT, -_SLANT * _PICTURE_SIDE / 2, 0, 1, 0
+        how = Image.Transform.AFFINE, shear, Image.Resampling.BILINEAR
+        return Digits([x.transform(x.size, *how) for x in self.pictures], self.labels)
 
 
 class Net(nn.Cell):

@@ -16,7 +16,9 @@ from mslite.train import Tensor
 REPORT = "digits.html"
 # Every file of the demo matches this, and the mark says that such files are an earlier demo's.
 _FILES, _MARK = "digits*", ".mslite-demo"
-_CONVERT = "convert digits.mir -o digits.msl --labels digits.txt --replay digits.replay"
+_CONVERT = "convert digits.mir -o {} --labels digits.txt --replay digits.replay"
+_FLOAT, _SMALL, _TUNED = "digits.msl", "digits-small.msl", "digits-tuned.msl"
+_CALIBRATION_SAMPLES, _LOCAL_SAMPLES = 100, 300
 _SCORES = "[scores]\nsoftmax = true\n"
 _IMAGE = f"[image]\nresize = [{digits.SIDE}, {digits.SIDE}]\n"
 _NORMALIZATION = "range = [-1, 1]\n"
@@ -65,7 +67,7 @@ def record_answers(demo: Demo) -> None:
 def make_a_mistake(demo: Demo) -> None:
     demo.write("digits-wrong.toml", _IMAGE + _SCORES)
     try:
-        demo.command(f"{_CONVERT} --preprocess digits-wrong.toml")
+        demo.command(f"{_CONVERT.format(_FLOAT)} --preprocess digits-wrong.toml")
     except CheckError as error:
         for line in f"Error: {error}".splitlines():
             demo.say(line)
@@ -75,11 +77,30 @@ def make_a_mistake(demo: Demo) -> None:
 
 def convert(demo: Demo) -> None:
     demo.write("digits.toml", _IMAGE + _NORMALIZATION + _SCORES)
-    demo.command(f"{_CONVERT} --preprocess digits.toml --report {REPORT}")
+    demo.command(f"{_CONVERT.format(_FLOAT)} --preprocess digits.toml")
+
+
+def shrink(demo: Demo) -> None:
+    digits.save(demo.training.first(_CALIBRATION_SAMPLES), Path("digits-typical"))
+    demo.command(
+        f"{_CONVERT.format(_SMALL)} --preprocess digits.toml --prune 0.5 --quant int8"
+        " --calibration digits-typical --validation digits --max-drop 2"
+        f" --trainable head --report {REPORT}"
+    )
+
+
+def replay(demo: Demo) -> None:
+    demo.command(f"replay check {_SMALL} digits.replay")
 
 
 def run(demo: Demo) -> None:
-    demo.command(f"run digits.msl {demo.pictures[0].as_posix()}")
+    demo.command(f"run {_SMALL} {demo.pictures[0].as_posix()}")
+
+
+def finetune(demo: Demo) -> None:
+    digits.save(demo.training.first(_LOCAL_SAMPLES).slanted(), Path("digits-slanted"))
+    digits.save(demo.held_out.slanted(), Path("digits-slanted-unseen"))
+    demo.command(f"finetune {_SMALL} digits-slanted -o {_TUNED} --validation digits-slanted-unseen")
 
 
 CHAPTERS = {
@@ -87,7 +108,10 @@ CHAPTERS = {
     "Record what the Python pipeline answers: Pillow, the network, softmax": record_answers,
     "Bake the preprocessing into the model, and forget the pixels' range": make_a_mistake,
     "Mend that, and convert again": convert,
-    "Run the model on a picture": run,
+    "Prune and quantize within a budget of two points, and let the last layer learn": shrink,
+    "Replay the pipeline's answers on the small model": replay,
+    "Run it on a picture": run,
+    "Meet slanted handwriting, and fine-tune on the runtime that ships": finetune,
 }
 
 
