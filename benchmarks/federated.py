@@ -54,10 +54,12 @@ def federate(folder: Path, model: str = "perceptron", clients: str = "people", *
 
 
 def strategies(folder: Path) -> None:
-    with Trainer(folder / "perceptron.msl", 1) as trainer:
-        trainer.fit(samples=add_samples(trainer, folder / "train.npz"))
-        print(f"central: {accuracy(trainer.to_model(), folder / 'test.npz'):.1%}")
-    choices = [{}, {"rounds": 10}, {"strategy": "fedavg"}, {"strategy": "fedprox"}]
+    for epochs in None, 15, 50:
+        with Trainer(folder / "perceptron.msl", 1) as trainer:
+            trainer.fit(epochs, samples=add_samples(trainer, folder / "train.npz"))
+            score = accuracy(trainer.to_model(), folder / "test.npz")
+        print(f"central, {epochs or 'default'} epochs: {score:.1%}")
+    choices = [{}, {"rounds": 10}, {"rounds": 150}, {"strategy": "fedavg"}, {"strategy": "fedprox"}]
     for options in *choices, *({"compress": x} for x in ("int8", "int4", "int2")):
         print(options, federate(folder, **options), flush=True)
 
