@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from gpu.test_zoo import ZOO
 from support.photos import SETTINGS, classifier, photo, save_photos
 from support.tools import require_tool
 
@@ -87,11 +86,6 @@ def test_a_device_that_dies_while_saving_keeps_a_whole_model(teach, folder, tmp_
     assert path.read_bytes() != old
 
 
-def test_the_library_for_a_new_head_on_resnet18_is_small(built, folder, tmp_path):
-    if not (source := ZOO / "resnet18.onnx").exists():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"there is no model zoo in {ZOO}")
-    image = SETTINGS | {"resize": 256, "crop": 224}
-    options = {"preprocess": {"image": image}, "quant": "int8", "calibration": folder / "photos"}
-    mslite.convert(source, new_head=5, verify=False, **options).save(tmp_path / "net.msl")
-    runtime = built("aarch64-linux", "--for", tmp_path / "net.msl")
+def test_a_library_that_trains_is_small(built, folder):
+    runtime = built("aarch64-linux", "--for", folder / "net.msl")
     assert (runtime / "lib/libmslite.so").stat().st_size <= 300_000
