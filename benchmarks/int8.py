@@ -12,10 +12,9 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from latency import take_turns
+from latency import MODELS, take_turns
 from peers import open_mslite, open_onnxruntime, relative_error, sample_inputs
 
-MODELS = ["mobilenetv2", "resnet18", "resnet50", "minilm", "distilbert_sst2"]
 # A few steps of an output's grid: where the two round a tie differently, later layers follow.
 TOLERANCE = 0.05
 
