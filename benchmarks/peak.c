@@ -13,7 +13,7 @@
 #endif
 typedef float vector __attribute__((vector_size(VECTOR_BYTES)));
 
-enum { CHAINS = 12, STEPS = 1 << 22, MEMORY_BYTES = 1 << 29, TRIALS = 15 };
+enum { CHAINS = 12, STEPS = 1 << 18, MEMORY_BYTES = 1 << 29, TRIALS = 1000 };
 static volatile float one = 1, sink;
 
 static double now(void) {
@@ -50,7 +50,7 @@ int main(void) {
   memset(memory, 0x3c, MEMORY_BYTES);
   double flops = 0, bytes = 0;
   for (int trial = 0; trial < TRIALS; trial++) {
-    double rate = multiply_adds(), bandwidth = reads(memory);
+    double rate = multiply_adds(), bandwidth = trial % 100 ? 0 : reads(memory);
     flops = rate > flops ? rate : flops;
     bytes = bandwidth > bytes ? bandwidth : bytes;
   }

@@ -16,6 +16,7 @@ from mslite.lite.kernels.scalar.planning import (
 
 ConcatAttributes = attributes_of(Concat)
 _MAX_PADDING = 1 << 40
+_FILLED_BYTES = 8192
 
 
 @routine
@@ -103,22 +104,31 @@ def run_pad(node: Node, task: int, scratch: Bytes) -> None:
         return
     slice_bytes = size_between(y, last + 1, y.rank) * width
     row_bytes = y.shape[last] * slice_bytes
-    first, stop = share(node, task, size_between(y, 0, last))
-    for row in range(first, stop):
-        inside, source, stride, rest = True, -pads[last], x.shape[last], row
+    start = min(max(pads[last], 0), y.shape[last]) * slice_bytes
+    end = min(max(pads[last] + x.shape[last], 0), y.shape[last]) * slice_bytes
+    row, stop = share(node, task, size_between(y, 0, last))
+    while row < stop:
+        # Short rows, such as a pixel's channels, go many at a time.
+        inside, source, stride, rest, rows = True, -pads[last], x.shape[last], row, 1
         for axis in range(last - 1, -1, -1):
             index = rest % y.shape[axis] - pads[axis]
             inside = inside and 0 <= index < x.shape[axis]
+            if inside and axis == last - 1:
+                left = min(x.shape[axis], y.shape[axis] - pads[axis]) - index
+                rows = min(left, stop - row, _FILLED_BYTES // (row_bytes + 1) + 1)
             source += index * stride
             stride *= x.shape[axis]
             rest //= y.shape[axis]
-        start = min(max(pads[last], 0), y.shape[last]) * slice_bytes
-        end = min(max(pads[last] + x.shape[last], 0), y.shape[last]) * slice_bytes
-        end = end if inside else start
         target = y.data + row * row_bytes
-        _fill(target, start, fill, width)
-        copy_bytes(target + start, x.data + (source * slice_bytes + start), end - start)
-        _fill(target + end, row_bytes - end, fill, width)
+        if rows > 1 or not inside:
+            _fill(target, rows * row_bytes, fill, width)
+        else:
+            _fill(target, start, fill, width)
+            _fill(target + end, row_bytes - end, fill, width)
+        for i in range(rows if inside else 0):
+            at = (source + i * x.shape[last]) * slice_bytes + start
+            copy_bytes(target + (i * row_bytes + start), x.data + at, end - start)
+        row += rows
 
 
 concat = Kernel(Concat, accepts_concat, plan_concat, run_concat)

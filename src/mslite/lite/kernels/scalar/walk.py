@@ -98,7 +98,7 @@ def locate(walk: Walk, strides: Ints, index: int, position: Ints) -> int:
 
 @inline
 def _copy_run(target: Bytes, source: Bytes, count: int, stride: int, width: int) -> None:
-    if stride == 1:
+    if stride == 1 and count > 4:
         copy_bytes(target, source, count * width)
     elif width == 4:
         for i in range(count):

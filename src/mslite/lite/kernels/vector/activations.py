@@ -108,6 +108,8 @@ def _apply(opcode: int, x: Vec) -> Vec:
 
 @inline
 def _apply_to_rows(opcode: int, x: Floats, y: Floats, rows: int, width: int, stride: int) -> None:
+    if width == stride:
+        rows, width = 1, rows * width
     for row in range(rows):
         for at in range(0, width, LANES):
             result = _apply(opcode, load_first(x + (row * stride + at), width - at))

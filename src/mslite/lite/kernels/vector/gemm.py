@@ -20,8 +20,10 @@ from mslite.lite.kernels.vector.transpose import transpose_matrix
 # The tile's sums, one row of a panel and one broadcast element fill the register file.
 TILE_ROWS, TILE_VECTORS = 6, ISA.registers // 8
 PANEL = TILE_VECTORS * LANES
-# Deeper products go in slabs, so that a slab of each operand stays in cache.
-_SLAB_DEPTH = 384
+# Deeper products go in slabs. A narrow panel's slab takes half of a first-level cache of 32 KB,
+# and a wide one's streams from the second level.
+_SLAB_DEPTH = 256 if PANEL <= 16 else 384
+_ACTIVATED_ROWS = 24
 _PACKED_ROWS, _SHALLOW_DEPTH = 8, 128
 _PAGE_FLOATS = 1024
 _new_sums = local(Vecs, TILE_ROWS * TILE_VECTORS)
@@ -163,25 +165,26 @@ def _tile(product: Product, slab: Slab, row: int, rows: int, vectors: int) -> No
 
 @inline
 def _strip(product: Product, slab: Slab, vectors: int) -> None:
-    row = 0
+    row = activated = 0
     while row < product.rows:
         left = product.rows - row
         if left >= TILE_ROWS:
-            rows = TILE_ROWS
             _tile(product, slab, row, TILE_ROWS, vectors)
+            row += TILE_ROWS
         elif left >= 4:
-            rows = 4
             _tile(product, slab, row, 4, vectors)
+            row += 4
         elif left >= 2:
-            rows = 2
             _tile(product, slab, row, 2, vectors)
+            row += 2
         else:
-            rows = 1
             _tile(product, slab, row, 1, vectors)
-        if slab.is_last and product.activation:
-            out = product.out + (row * product.out_stride + slab.column)
-            activate(product.activation, out, out, rows, slab.width, product.out_stride)
-        row += rows
+            row += 1
+        is_due = row == product.rows or row - activated >= _ACTIVATED_ROWS
+        if is_due and slab.is_last and product.activation:
+            out = product.out + (activated * product.out_stride + slab.column)
+            activate(product.activation, out, out, row - activated, slab.width, product.out_stride)
+            activated = row
 
 
 @routine

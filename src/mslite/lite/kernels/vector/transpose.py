@@ -3,9 +3,10 @@
 from mslite.ir.operators.movement import Transpose
 from mslite.lite.kernels.abi import Fault, Node
 from mslite.lite.kernels.language.functions import inline, routine
+from mslite.lite.kernels.language.interleaving import store_interleaved
 from mslite.lite.kernels.language.kernel import Kernel, attributes_of
-from mslite.lite.kernels.language.memory import Bytes, Floats, Struct, UInt32s, local
-from mslite.lite.kernels.language.simd import LANES, Vecs, prefetch, splat, transpose_square
+from mslite.lite.kernels.language.memory import Bytes, Floats, Struct, local
+from mslite.lite.kernels.language.simd import LANES, Vecs, load, prefetch, splat, transpose_square
 from mslite.lite.kernels.scalar.planning import ceil_div, divide_work, share, size_between
 from mslite.lite.kernels.scalar.strided_copy import accepts_transpose
 from mslite.lite.kernels.vector.fetching import LINE_FLOATS
@@ -86,14 +87,6 @@ def plan(node: Node) -> int:
     return Fault.NONE
 
 
-@inline
-def _interleave_rows(x: Floats, x_stride: int, rows: int, columns: int, y: Floats) -> None:
-    source, target = UInt32s(x), UInt32s(y)
-    for column in range(columns):
-        for row in range(rows):
-            target[column * rows + row] = source[row * x_stride + column]
-
-
 @routine
 def run(node: Node, task: int, scratch: Bytes) -> None:
     swap = Swap(node.state)
@@ -104,8 +97,8 @@ def run(node: Node, task: int, scratch: Bytes) -> None:
         x = Floats(node.inputs[0].data) + (start + left)
         y = Floats(node.outputs[0].data) + (start + left * rows)
         width = min(LANES, columns - left)
-        if rows == 3:  # The colours of an image: a square of registers would be mostly empty.
-            _interleave_rows(x, columns, 3, width, y)
+        if rows == 3 and width == LANES:  # For colours, a square would be mostly empty.
+            store_interleaved(y, load(x), load(x + columns), load(x + 2 * columns))
         else:
             transpose_matrix(x, columns, rows, width, y, rows, rows)
         left += LANES
