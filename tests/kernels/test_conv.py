@@ -58,7 +58,7 @@ def test_windows_of_one_cell(convolve, changes):
 @pytest.mark.parametrize("cells", [3, 5, 7])
 @pytest.mark.parametrize("stride", [1, 2, 3])
 def test_depthwise_lines_around_seven_pixels(convolve, cells, stride):
-    for positions in 1, 6, 7, 8, 15:
+    for positions in 1, 6, 7, 8, 15, 37:
         for pad in 0, cells // 2:
             size = (positions - 1) * stride + cells - 2 * pad
             attributes = window(2, stride, pads=(1, pad, 1, pad), groups=17)

@@ -4,7 +4,7 @@ from mslite.ir.operators.convolution import Conv
 from mslite.lite.kernels.abi import Node
 from mslite.lite.kernels.language.functions import inline, routine
 from mslite.lite.kernels.language.kernel import Kernel, Packing
-from mslite.lite.kernels.language.memory import Bytes, Floats, Struct, local
+from mslite.lite.kernels.language.memory import Bytes, FloatRows, Floats, Struct, local, zero_bytes
 from mslite.lite.kernels.language.simd import LANES, Vecs, fma, load, splat
 from mslite.lite.kernels.scalar.planning import (
     ceil_div,
@@ -18,12 +18,13 @@ from mslite.lite.kernels.scalar.window import Geometry, input_index
 from mslite.lite.kernels.vector.activations import activate
 from mslite.lite.kernels.vector.conv import ConvAttributes, accepts_conv, plan_conv
 from mslite.lite.kernels.vector.fetching import fetch
-from mslite.lite.kernels.vector.lanes import clamp, load_first, store_first
+from mslite.lite.kernels.vector.lanes import MASKS_ARE_FREE, clamp, load_first, store_first
 from mslite.lite.kernels.vector.linear import BIAS, RESIDUAL
 from mslite.lite.kernels.vector.transpose import transpose_matrix
 
 # Seven sums and a row of five weights fit in sixteen registers.
 _PIXELS, _MAX_CELLS = 7, 5
+_MAX_SPAN = 2 * (_PIXELS - 1) + _MAX_CELLS
 _new_sums, _new_weights = local(Vecs, _PIXELS), local(Vecs, _MAX_CELLS)
 
 
@@ -33,6 +34,9 @@ class Line(Struct):
     x: Floats
     weights: Floats
     cell_rows: int
+    row_step: int
+    table: FloatRows
+    zeros: Floats
     bias: Floats
     residual: Floats
     out: Floats
@@ -71,97 +75,121 @@ def pack(node: Node) -> None:
 def plan(node: Node) -> int:
     geometry = Geometry(node.state)
     fault = plan_conv(node, geometry)
+    if fault:
+        return fault
     line_size = geometry.width.positions * geometry.channels
     divide_work(node, geometry.lines, line_size * geometry.cells // 4)
+    node.scratch_bytes = 4 * round_up(geometry.channels, 2) + 8 * _MAX_SPAN * geometry.height.cells
     node.flops = 2.0 * geometry.lines * line_size * geometry.cells
     return fault
 
 
+@routine
+def _list_pixels(geometry: Geometry, line: Line, left: int, count: int) -> None:
+    """Addresses of `count` pixels in each row of the window. They spare the inner loop tests."""
+    size, channels, table = geometry.width.size, geometry.channels, line.table
+    x, zeros = line.x + left * channels, line.zeros
+    for _ in range(line.cell_rows):
+        for i in range(count):
+            table[i] = x + i * channels if 0 <= left + i < size else zeros
+        x, table = x + line.row_step, table + count
+
+
 @inline
-def _slide(
-    sums: Vecs,
-    x: Floats,
-    w: Floats,
-    geometry: Geometry,
-    left: int,
-    lanes: int,
-    cells: int,
-    stride: int,
-) -> None:
-    """Add one row of the window. With constant `cells` and `stride`, each pixel is loaded once."""
-    weights, channels, size = _new_weights(), geometry.channels, geometry.width.size
-    for cell in range(cells):
-        weights[cell] = load(w + cell * LANES)
-    for i in range((_PIXELS - 1) * stride + cells):
-        if 0 <= left + i < size:
-            value = load_first(x, lanes)
+def _slide(sums: Vecs, line: Line, w: Floats, at: int, lanes: int, cells: int, stride: int) -> None:
+    """With constant `cells` and `stride`, each pixel is loaded once."""
+    weights, table, count = _new_weights(), line.table, (_PIXELS - 1) * stride + cells
+    for _ in range(line.cell_rows):
+        for cell in range(cells):
+            weights[cell] = load(w + cell * LANES)
+        for i in range(count):
+            value = load_first(table[i] + at, lanes)
             for pixel in range(_PIXELS):
                 cell = i - pixel * stride
                 if 0 <= cell < cells:
                     sums[pixel] = fma(value, weights[cell], sums[pixel])
-        x += channels
+        w, table = w + cells * LANES, table + count
 
 
 @inline
-def _slide_any(sums: Vecs, x: Floats, w: Floats, geometry: Geometry, left: int, lanes: int) -> None:
-    width = geometry.width
-    for cell in range(width.cells):
-        weight = load(w + cell * LANES)
-        for pixel in range(_PIXELS):
-            i = pixel * width.stride + cell * width.dilation
-            if 0 <= left + i < width.size:
-                sums[pixel] = fma(load_first(x + i * geometry.channels, lanes), weight, sums[pixel])
+def _slide_any(sums: Vecs, geometry: Geometry, line: Line, left: int, c: int, lanes: int) -> None:
+    width, channels = geometry.width, geometry.channels
+    x, w = line.x + (left * channels + c), line.weights + c * geometry.cells
+    for _ in range(line.cell_rows):
+        for cell in range(width.cells):
+            weight = load(w + cell * LANES)
+            for pixel in range(_PIXELS):
+                i = pixel * width.stride + cell * width.dilation
+                if 0 <= left + i < width.size:
+                    sums[pixel] = fma(load_first(x + i * channels, lanes), weight, sums[pixel])
+        x, w = x + line.row_step, w + width.cells * LANES
 
 
 @inline
-def _convolve(geometry: Geometry, line: Line, cells: int, stride: int) -> None:
-    """`cells` and `stride` are the window's along the line, as constants, or 0 for any."""
+def _start(sums: Vecs, line: Line, c: int, lanes: int) -> None:
+    start = load_first(line.bias + c, lanes) if line.bias else splat(0.0)
+    for pixel in range(_PIXELS):
+        sums[pixel] = start
+
+
+@inline
+def _finish(sums: Vecs, line: Line, corner: int, pixels: int, channels: int, lanes: int) -> None:
+    out, residual, low, high = line.out, line.residual, splat(line.low), splat(line.high)
+    for pixel in range(_PIXELS):
+        if residual and pixel < pixels:
+            sums[pixel] += load_first(residual + (corner + pixel * channels), lanes)
+    for pixel in range(_PIXELS):
+        if pixel < pixels:
+            store_first(out + (corner + pixel * channels), clamp(sums[pixel], low, high), lanes)
+
+
+@inline
+def _convolve(geometry: Geometry, line: Line, cells: int, stride: int) -> int:
+    """`cells` and `stride` are the window's along the line. Returns how many channels it did."""
     sums, width, channels = _new_sums(), geometry.width, geometry.channels
-    row_step = geometry.height.dilation * width.size * channels
+    done = channels if MASKS_ARE_FREE else channels & -LANES
+    count, weight_step, was_inside = (_PIXELS - 1) * stride + cells, geometry.cells * LANES, False
     # The next line's new input, and its output.
-    x_ahead, out_ahead = line.x + line.cell_rows * row_step, line.out + width.positions * channels
-    x_share = _PIXELS * LANES * min(width.stride * geometry.height.stride, 4)
-    low, high = splat(line.low), splat(line.high)
+    x_ahead = line.x + line.cell_rows * line.row_step
+    out_ahead, shift = line.out + width.positions * channels, 0
     for first in range(0, width.positions, _PIXELS):
-        left, pixels = input_index(width, first, 0), width.positions - first
-        for c in range(0, channels, LANES):
-            lanes, corner = channels - c, first * channels + c
-            x_ahead, out_ahead = fetch(x_ahead, x_share), fetch(out_ahead, _PIXELS * LANES)
-            start = load_first(line.bias + c, lanes) if line.bias else splat(0.0)
-            for pixel in range(_PIXELS):
-                sums[pixel] = start
-            x, w = line.x + (left * channels + c), line.weights + c * geometry.cells
-            for _ in range(line.cell_rows):
-                if cells:
-                    _slide(sums, x, w, geometry, left, lanes, cells, stride)
-                else:
-                    _slide_any(sums, x, w, geometry, left, lanes)
-                x, w = x + row_step, w + width.cells * LANES
-            out, residual = line.out + corner, line.residual
-            for pixel in range(_PIXELS):
-                if pixel < pixels:
-                    y = sums[pixel]
-                    if residual:
-                        y += load_first(residual + (corner + pixel * channels), lanes)
-                    store_first(out + pixel * channels, clamp(y, low, high), lanes)
+        left, pixels = first * stride - width.before, width.positions - first
+        is_inside = left >= 0 and left + count <= width.size
+        if is_inside and was_inside:
+            shift += _PIXELS * stride * channels
+        else:
+            _list_pixels(geometry, line, left, count)
+            shift = 0
+        was_inside, w = is_inside, line.weights
+        for c in range(0, done, LANES):
+            lanes = channels - c if MASKS_ARE_FREE else LANES
+            x_ahead = fetch(x_ahead, _PIXELS * LANES * stride * stride)
+            out_ahead = fetch(out_ahead, _PIXELS * LANES)
+            _start(sums, line, c, lanes)
+            _slide(sums, line, w, shift + c, lanes, cells, stride)
+            _finish(sums, line, first * channels + c, pixels, channels, lanes)
+            w += weight_step
+    return done
 
 
 @routine
 def _convolve_line(geometry: Geometry, line: Line) -> None:
-    cells, stride = (
-        geometry.width.cells if geometry.width.dilation == 1 else 0,
-        geometry.width.stride,
-    )
-    if cells == 3 and stride == 1:
-        _convolve(geometry, line, 3, 1)
-    elif cells == 3 and stride == 2:
-        _convolve(geometry, line, 3, 2)
-    elif cells == 5 and stride == 1:
-        _convolve(geometry, line, 5, 1)
-    elif cells == 5 and stride == 2:
-        _convolve(geometry, line, 5, 2)
-    else:
-        _convolve(geometry, line, 0, 0)
+    sums, width, channels = _new_sums(), geometry.width, geometry.channels
+    cells, done = width.cells if width.dilation == 1 else 0, 0
+    if cells == 3 and width.stride == 1:
+        done = _convolve(geometry, line, 3, 1)
+    elif cells == 3 and width.stride == 2:
+        done = _convolve(geometry, line, 3, 2)
+    elif cells == 5 and width.stride == 1:
+        done = _convolve(geometry, line, 5, 1)
+    elif cells == 5 and width.stride == 2:
+        done = _convolve(geometry, line, 5, 2)
+    for first in range(0, width.positions if done < channels else 0, _PIXELS):
+        left, pixels = input_index(width, first, 0), width.positions - first
+        for c in range(done, channels, LANES):
+            _start(sums, line, c, channels - c)
+            _slide_any(sums, geometry, line, left, c, channels - c)
+            _finish(sums, line, first * channels + c, pixels, channels, channels - c)
 
 
 @routine
@@ -170,6 +198,12 @@ def run(node: Node, task: int, scratch: Bytes) -> None:
     height, width = geometry.height, geometry.width
     line_size = width.positions * geometry.channels
     line.bias, line.low, line.high = optional_floats(node, BIAS, 0), op.low, op.high
+    line.row_step = height.dilation * width.size * geometry.channels
+    line.zeros, line.table = (
+        Floats(scratch),
+        FloatRows(scratch + 4 * round_up(geometry.channels, 2)),
+    )
+    zero_bytes(scratch, 4 * geometry.channels)
     first, stop = share(node, task, geometry.lines)
     for index in range(first, stop):
         top = input_index(height, index % height.positions, 0)

@@ -15,20 +15,20 @@ from mslite.lite.kernels.language.simd import (
 )
 
 # Elsewhere a masked access is slow, or is one branch for each lane.
-_MASKS_ARE_FREE = ISA.name == "avx512"
+MASKS_ARE_FREE = ISA.name == "avx512"
 
 
 @inline
 def load_first(source: Floats, count: int) -> Vec:
     """Up to `count` elements, then zeros."""
-    if not _MASKS_ARE_FREE and count >= LANES:
+    if not MASKS_ARE_FREE and count >= LANES:
         return load(source)
     return load_masked(source, min(count, LANES))
 
 
 @inline
 def store_first(target: Floats, x: Vec, count: int) -> None:
-    if not _MASKS_ARE_FREE and count >= LANES:
+    if not MASKS_ARE_FREE and count >= LANES:
         store(target, x)
     else:
         store_masked(target, x, min(count, LANES))
