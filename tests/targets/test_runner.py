@@ -1,5 +1,6 @@
 """mslite-run."""
 
+import os
 import re
 
 import numpy as np
@@ -45,6 +46,17 @@ def test_bench(native, runner, tmp_path):
     assert times == sorted(times)
 
 
+def test_it_takes_no_more_threads_than_it_has_cores(native, models, runner, tmp_path):
+    np.save(x := tmp_path / "x.npy", normal(1, 3, 9, 9))
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [min(cores)])
+    try:
+        done = runner(native, models / "float.msl", x, "--bench", "--runs", "1")
+    finally:
+        os.sched_setaffinity(0, cores)
+    assert "threads: 1," in done.stdout
+
+
 def test_a_set_of_another_model_fails(native, models, runner):
     done = runner(native, models / "int8.msl", "--check", models / "float.replay")
     assert done.returncode == 0  # It is within what int8 allows.
@@ -69,6 +81,7 @@ def test_a_set_of_another_model_fails(native, models, runner):
         ("net.msl texts.npy", "its type is not"),
         ("net.msl doubles.npy", "input 'x' is float64[1, 3, 9, 9], but the model expects"),
         ("net.msl x.npy -o x.npy", "the output would replace 'x.npy'"),
+        ("net.msl x.npy -o ./net.msl", "the output would replace 'net.msl'"),
         ("net.msl x.npy -o none/y.npz", "cannot write 'none/y.npz'"),
     ],
 )

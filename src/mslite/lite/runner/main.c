@@ -1,12 +1,17 @@
 /* mslite-run: runs, times and checks a model where there is no Python. */
-#define _DEFAULT_SOURCE
+#define _GNU_SOURCE
+#define _FILE_OFFSET_BITS 64
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
+#ifdef __linux__
+#include <sched.h>
+#endif
 
 #include "arrays.h"
 
@@ -48,11 +53,25 @@ static int count_in(const char *option, const char *text, long most) {
   return (int)count;
 }
 
-static request parse(int argc, char **argv) {
+/* One for each core that this process may use, which `taskset` or a container can narrow. */
+static int default_threads(void) {
   long cores = sysconf(_SC_NPROCESSORS_ONLN);
-  request asked = {.files = argv};
-  if (cores > MOST_DEFAULT_THREADS) cores = MOST_DEFAULT_THREADS;
-  asked.options.threads = cores < 1 ? 1 : (int)cores;
+#ifdef __linux__
+  cpu_set_t allowed;
+  if (!sched_getaffinity(0, sizeof allowed, &allowed)) cores = CPU_COUNT(&allowed);
+#endif
+  return cores < 1 ? 1 : cores > MOST_DEFAULT_THREADS ? MOST_DEFAULT_THREADS : (int)cores;
+}
+
+/* Windows gives every file the number 0, so there the names must be alike. */
+static int is_same_file(const char *a, const char *b) {
+  struct stat x, y;
+  if (stat(a, &x) || stat(b, &y) || !x.st_ino) return !strcmp(a, b);
+  return x.st_dev == y.st_dev && x.st_ino == y.st_ino;
+}
+
+static request parse(int argc, char **argv) {
+  request asked = {.files = argv, .options.threads = default_threads()};
   for (int i = 1; i < argc; i++) {
     char *word = argv[i];
     int has_value = i + 1 < argc;
@@ -84,7 +103,8 @@ static request parse(int argc, char **argv) {
     fail("these arguments do not go together\n%s", USAGE);
   }
   for (size_t i = 0; asked.output && i < asked.file_count; i++) {
-    if (!strcmp(asked.output, asked.files[i])) fail("the output would replace '%s'", asked.output);
+    const char *given = asked.files[i];
+    if (is_same_file(asked.output, given)) fail("the output would replace '%s'", given);
   }
   return asked;
 }
