@@ -6,9 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from support.photos import SETTINGS, classifier
 from targets.apk import APP
 from targets.phone import DRIVER, LABELS, save_photo, tinted, use, write_assets
 
+import mslite
 from mslite.demo.federation import Processes
 from mslite.lite import Interpreter
 from mslite.replay import record
@@ -119,3 +121,10 @@ def test_it_says_what_another_model_lacks(phone, models, tmp_path):
     assert classified.endswith("not a photo. Convert it with --preprocess.")
     assert taught.endswith("convert it with --trainable")
     assert "replay set" in checked
+
+
+def test_it_refuses_a_model_that_expects_bgr(phone, tmp_path):
+    processing = {"image": SETTINGS | {"source": "bgr"}}
+    mslite.convert(classifier(), preprocess=processing).save(model := tmp_path / "bgr.msl")
+    (shown,) = use(phone, model, tmp_path, f"classify {save_photo(tmp_path, tinted(0, 0))}")
+    assert shown.startswith("The app passes RGB.")

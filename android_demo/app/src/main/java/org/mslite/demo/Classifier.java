@@ -21,6 +21,7 @@ final class Classifier {
   static String describe(Model model, Options options, Photo photo) {
     try (Interpreter interpreter = new Interpreter(model, options)) {
       requirePhotos(interpreter.inputs());
+      Photo.requireRgb(model);
       Tensor[] inputs = {photo.tensor()};
       Tensor[] outputs = interpreter.run(inputs); // It plans, so it is not timed.
       long[] nanoseconds = new long[RUNS];

@@ -43,6 +43,7 @@ final class Demo implements AutoCloseable {
   /** Throws, with the remedy, if the model cannot learn. */
   List<String> teachableLabels() {
     new Trainer(current).close();
+    Photo.requireRgb(current);
     if (!labels.isEmpty()) return labels;
     throw new IllegalStateException("The model names no classes. Convert it with --labels.");
   }

@@ -1,7 +1,9 @@
 package org.mslite.demo;
 
 import java.nio.ByteBuffer;
+import java.nio.charset.StandardCharsets;
 import org.mslite.DType;
+import org.mslite.Model;
 import org.mslite.Tensor;
 
 /** A picture's pixels. The model itself resizes and normalizes them. */
@@ -22,6 +24,15 @@ final class Photo {
       rgb.put((byte) (pixel >> 16)).put((byte) (pixel >> 8)).put((byte) pixel);
     }
     return new Photo(width, height, rgb.array());
+  }
+
+  /** A model that expects BGR would take the same shape, and answer wrongly. */
+  static void requireRgb(Model model) {
+    byte[] settings = model.attachment("processing");
+    if (settings == null) return;
+    if (new String(settings, StandardCharsets.UTF_8).contains("\"source\": \"bgr\"")) {
+      throw new IllegalArgumentException("The app passes RGB. Leave `source` out of [image].");
+    }
   }
 
   Tensor tensor() {
