@@ -8,9 +8,13 @@ from pathlib import Path
 
 import pytest
 from gpu.test_zoo import ZOO
+from support.models import onnx_model
 from support.tools import require_tool
 
 import mslite
+from mslite.lite.builder.cropping import FLOAT16_TWINS
+from mslite.lite.builder.kernels import compile_kernels
+from mslite.lite.builder.targets import linux
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 ARM = {"machine": "aarch64", "core": "cortex-a76"}
@@ -70,7 +74,11 @@ def stripes(tmp_path_factory):
 def test_cmake_finds_it(native, stripes, tmp_path, library):
     (tmp_path / "CMakeLists.txt").write_text(f"""cmake_minimum_required(VERSION 3.16)
         project(app C)
-        find_package(mslite REQUIRED)
+        find_package(mslite 1000 QUIET)
+        if(mslite_FOUND)
+          message(FATAL_ERROR "It claims to be a later release")
+        endif()
+        find_package(mslite 0.1 REQUIRED)
         add_executable(app "{EXAMPLES}/classify.c")
         target_link_libraries(app {library})""")
     cmake = require_tool("cmake")
@@ -95,6 +103,15 @@ def test_json_lists_the_files(cli, models, tmp_path):
     assert "conv_depthwise" in facts["kernels"]
 
 
+def test_a_model_may_need_no_kernel_and_nothing_in_float16(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(linux, "build", lambda request: {})
+    mslite.convert(onnx_model("(float[2] x) => (float[2] x) {}")).save(model := tmp_path / "m.msl")
+    arguments = "--target", "aarch64-linux", "--for", str(model), "-o", str(tmp_path), "--float16"
+    done = cli("build", *arguments, "--json")
+    assert done.json["kernels"] == []
+    assert "no layer here can multiply in float16" in done.err
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -103,13 +120,16 @@ def test_json_lists_the_files(cli, models, tmp_path):
         ("--target x86_64-linux -o out --cc aarch64-linux-gnu-gcc", "not compile for x86_64"),
         ("--target x86_64-linux -o out --for none.msl", "cannot read 'none.msl'"),
         ("--target cortex-m4 -o out --input-shape x=1,2", "name it with --for"),
+        ("--target x86_64-linux -o out --cc ./taken", "cannot start './taken'"),
+        ("--target x86_64-linux -o out --cc true", "'true' wrote nothing"),
         ("--target x86_64-linux -o taken", "it is not a folder"),
+        ("--target x86_64-linux -o taken/out", "cannot write into 'taken': it is not a folder"),
     ],
 )
 def test_mistakes_write_nothing(cli, tmp_path, monkeypatch, arguments, message):
     require_tool("aarch64-linux-gnu-gcc")
     monkeypatch.chdir(tmp_path)
-    Path("taken").touch()
+    Path("taken").touch(0o755)
     cli("build", *arguments.split()).assert_error(message)
     assert os.listdir() == ["taken"]
 
@@ -133,3 +153,9 @@ def test_a_cropped_library_has_float16_kernels_on_request(built, models, runner)
         "build it with --float16" in runner(built("aarch64-linux", *both), *arguments, **ARM).stderr
     )
     assert runner(built("aarch64-linux", *both, "--float16"), *arguments, **ARM).returncode == 0
+
+
+def test_cropping_knows_every_float16_kernel():
+    objects = compile_kernels("aarch64-unknown-linux-gnu")
+    halves = {kernel["name"] for x in objects if ".half." in x.module for kernel in x.kernels}
+    assert halves == set(FLOAT16_TWINS.values())

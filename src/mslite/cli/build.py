@@ -1,7 +1,6 @@
 """mslite build"""
 
 import importlib.util
-import os
 import tempfile
 from pathlib import Path
 
@@ -35,29 +34,24 @@ def build(
     if not importlib.util.find_spec("numba"):
         raise Error("compiling the kernels needs numba", 'in a clone, run: pip install ".[cross]"')
     from mslite.lite.builder.cropping import kernels_for
-    from mslite.lite.builder.package import Request, write_files
+    from mslite.lite.builder.package import Request, check_folder, write_files
     from mslite.lite.builder.targets import builder_for
     from mslite.lite.builder.toolchain import own_compiler
 
     build_files = builder_for(target)
     command = None if compiler is None else own_compiler(compiler)
-    if os.path.exists(output) and not os.path.isdir(output):
-        raise Error(f"cannot write into '{output}': it is not a folder")
+    check_folder(Path(output))
     if shapes and not models:
         raise Error("--input-shape describes a model, and there is none", "name it with --for")
     opened = [options.open_model(model, shapes) for model in models]
-    kept = kernels_for(opened) if opened else None
-    if kept and float16:
-        products = {"conv_indirect", "conv_winograd", "matmul_packed"}
-        kept |= {f"{name}_float16" for name in kept & products}
+    kept = kernels_for(opened, float16) if opened else None
     note(f"Building for {target}. The first time takes a minute or two.")
     with tempfile.TemporaryDirectory() as scratch:
         request = Request(target, command, opened, kept, Path(scratch), models, shapes)
         files = build_files(request)
     sizes = {str(x): x.stat().st_size for x in write_files(files, Path(output))}
     if as_json:
-        print_json(
-            {"target": target, "files": sizes, "kernels": kept and sorted(kept)} | request.facts
-        )
+        kernels = None if kept is None else sorted(kept)
+        print_json({"target": target, "files": sizes, "kernels": kernels} | request.facts)
     else:
         print_table(["File", "Size>"], ((name, size_text(size)) for name, size in sizes.items()))

@@ -1,5 +1,6 @@
 """What every target of `mslite build` shares: the request, the flags, and writing the files."""
 
+import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -42,6 +43,15 @@ def header() -> dict[str, bytes]:
 def filled(template: str, **values: str) -> bytes:
     text = Template((TEMPLATES / template).read_text())
     return text.safe_substitute(values, VERSION=mslite.__version__).encode()
+
+
+def check_folder(folder: Path) -> None:
+    """Fails before the build takes its minutes, and creates nothing."""
+    nearest = next((x for x in (folder, *folder.parents) if os.path.lexists(x)), folder)
+    if not os.path.isdir(nearest):
+        raise Error(f"cannot write into '{nearest}': it is not a folder")
+    if nearest != folder and not os.access(nearest, os.W_OK):
+        raise Error(f"cannot create '{folder}': '{nearest}' is not writable")
 
 
 def write_files(files: Mapping[str, bytes], folder: Path) -> list[Path]:

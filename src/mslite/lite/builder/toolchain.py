@@ -12,7 +12,7 @@ from pathlib import Path
 
 from mslite.errors import Error
 
-ZIG = (sys.executable, "-m", "ziglang")
+_ZIG = (sys.executable, "-m", "ziglang")
 INSTALL = 'in a clone, run: pip install ".[cross]"'
 
 
@@ -27,19 +27,28 @@ class Toolchain:
     @staticmethod
     def host() -> "Toolchain":
         system = shlex.split(os.environ.get("CC", "cc"))
-        compiler = system if shutil.which(system[0]) else [*ZIG, "cc"]
+        compiler = system if shutil.which(system[0]) else [*_ZIG, "cc"]
         vendor = "apple-darwin" if sys.platform == "darwin" else "unknown-linux-gnu"
         return Toolchain(f"{platform.machine()}-{vendor}", tuple(compiler))
 
+    @property
+    def is_zig(self) -> bool:
+        return self.compiler[: len(_ZIG)] == _ZIG
+
     def run(self, *arguments: str | Path) -> None:
         run(*self.compiler, *arguments)
+        if "-o" in arguments and not Path(arguments[arguments.index("-o") + 1]).exists():
+            raise Error(f"'{self.compiler[0]}' wrote nothing, so it is no C compiler")
 
 
 def run(*command: str | Path) -> None:
     words = list(map(str, command))
-    result = subprocess.run(words, capture_output=True, text=True, errors="replace", check=False)
+    try:
+        result = subprocess.run(words, capture_output=True, errors="replace", check=False)
+    except OSError as error:  # Such as a compiler that was built for another machine.
+        raise Error(f"cannot start '{words[0]}': {error.strerror}") from None
     if result.returncode:
-        tool = " ".join(words[2:4]) if tuple(words[:3]) == ZIG else words[0]
+        tool = " ".join(words[2:4]) if tuple(words[:3]) == _ZIG else words[0]
         raise Error(f"{tool} failed:\n{(result.stderr or result.stdout)[-4000:]}")
 
 
@@ -47,7 +56,7 @@ def zig(*arguments: str) -> tuple[str, ...]:
     """The command for one of its tools, such as `cc` or `ld.lld`."""
     if not importlib.util.find_spec("ziglang"):
         raise Error("there is no cross compiler", f"{INSTALL}, or give your own with --cc")
-    return *ZIG, *arguments
+    return *_ZIG, *arguments
 
 
 def zig_libc() -> Path:

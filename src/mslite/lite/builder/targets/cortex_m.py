@@ -18,7 +18,7 @@ from mslite.lite.builder.kernels import compile_kernels
 from mslite.lite.builder.library import C_FLAGS, CORE, compile_runtime
 from mslite.lite.builder.package import SMALL, TEMPLATES, Request, filled, header
 from mslite.lite.builder.probe import Needs, probe, require_emulator
-from mslite.lite.builder.toolchain import ZIG, Toolchain, archive, require_macro, zig
+from mslite.lite.builder.toolchain import Toolchain, archive, require_macro, zig
 
 NAMES = ("cortex-m4",)
 MACHINE = "-mthumb", "-mcpu=cortex-m4", "-mfpu=fpv4-sp-d16", "-mfloat-abi=hard"
@@ -90,13 +90,9 @@ def _input_shapes(
     return shapes
 
 
-def _is_zig(toolchain: Toolchain) -> bool:
-    return toolchain.compiler[: len(ZIG)] == ZIG
-
-
 def _flags(toolchain: Toolchain) -> list[str]:
     """GCC before 12 lacks -Oz."""
-    return [flag for flag in _FLAGS if flag != "-Oz" or _is_zig(toolchain)]
+    return [flag for flag in _FLAGS if flag != "-Oz" or toolchain.is_zig]
 
 
 def _compile(toolchain: Toolchain, folder: Path, kept: Collection[str] | None) -> list[Path]:
@@ -118,7 +114,7 @@ def _probe_program(toolchain: Toolchain) -> bytes:
     if not path.exists():
         with tempfile.TemporaryDirectory() as scratch:
             objects, program = _compile(toolchain, Path(scratch), None), Path(scratch, "probe")
-            libraries = () if _is_zig(toolchain) else ("-nostartfiles", "-lm")
+            libraries = () if toolchain.is_zig else ("-nostartfiles", "-lm")
             linking = *libraries, "-Wl,--gc-sections", "-Wl,-e,probe", "-o", program
             toolchain.run(*C_FLAGS, *_flags(toolchain), "-I", CORE, source, *objects, *linking)
             with replacing(path) as file:

@@ -17,6 +17,7 @@ NAMES = {
     ),
 }
 _LINKING = "-s", "-Wl,--gc-sections", "-Wl,-z,noexecstack", *SYSTEM_LIBRARIES
+_CMAKE_FILES = "mslite-config.cmake", "mslite-config-version.cmake"
 
 
 def toolchain_for(target: str, compiler: tuple[str, ...] | None = None) -> Toolchain:
@@ -42,5 +43,5 @@ def build(request: Request) -> dict[str, bytes]:
         "lib/libmslite.so": shared.read_bytes(),
         "bin/mslite-run": runner.read_bytes(),
         "lib/pkgconfig/mslite.pc": filled("mslite.pc"),
-        "lib/cmake/mslite/mslite-config.cmake": filled("mslite-config.cmake"),
+        **{f"lib/cmake/mslite/{name}": filled(name) for name in _CMAKE_FILES},
     }

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mslite.lite.builder.library import C_FLAGS, CORE, compile_runtime
 from mslite.lite.builder.package import SMALL, Request, filled, header
-from mslite.lite.builder.toolchain import ZIG, Toolchain, archive, require_macro, run, zig
+from mslite.lite.builder.toolchain import Toolchain, archive, require_macro, run, zig
 
 NAMES = ("wasm32",)
 WEB = CORE.with_name("web")
@@ -34,7 +34,7 @@ def link(toolchain: Toolchain, inputs: Iterable[Path], exports: Iterable[str], p
     for source in *sorted(WEB.glob("*.c")), CORE / "platform/strings.c":
         objects.append(path.with_name(f"web-{source.stem}.o"))
         toolchain.run(*C_FLAGS, *FLAGS, "-I", CORE, "-c", source, "-o", objects[-1])
-    if toolchain.compiler[: len(ZIG)] == ZIG:  # Its driver passes few of these options on.
+    if toolchain.is_zig:  # Its driver passes few of these options on.
         run(*zig("wasm-ld"), *options, *objects, "-o", path)
     else:
         toolchain.run("-nostdlib", *(f"-Wl,{x}" for x in options), *objects, "-o", path)

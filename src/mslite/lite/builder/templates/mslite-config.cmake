@@ -1,5 +1,4 @@
 # find_package(mslite) gives mslite::mslite, the static library, and mslite::shared.
-set(mslite_VERSION "$VERSION")
 if(TARGET mslite::mslite)
   return()
 endif()
