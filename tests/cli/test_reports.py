@@ -4,7 +4,9 @@ import os
 
 import numpy as np
 import pytest
+from support.models import onnx_model
 
+import mslite
 from mslite.lite import Interpreter
 
 
@@ -67,3 +69,22 @@ def test_the_profile_names_the_sources_layers(cli):
 )
 def test_a_wrong_input_shape_is_explained(cli, command, shape, message):
     cli(command, "net.msl", "--input-shape", shape).assert_error(message)
+
+
+def shapes_of(cli, signature, *arguments, **options):
+    mslite.convert(onnx_model(signature), **options).save("other.msl")
+    return cli("bench", "other.msl", *arguments, "--runs", "1", "--json").json["input_shapes"]
+
+
+def test_made_up_axes_of_one_name_have_one_size(cli):
+    signature = """(float[batch, time] x, float[batch] lengths, float[batch, time] mask)
+        => (float[batch, time] y, float[batch] z) { y = Mul(x, mask)  z = Abs(lengths) }"""
+    assert shapes_of(cli, signature)["lengths"] == [1]
+    given = shapes_of(cli, signature, "--input-shape", "x=3,7")
+    assert given == {"x": [3, 7], "lengths": [3], "mask": [3, 7]}
+
+
+@pytest.mark.parametrize(("source", "shape"), [("rgb", [480, 640, 3]), ("nv21", [720, 640])])
+def test_a_made_up_image_is_as_large_as_a_photo(cli, source, shape):
+    signature = "(float[1, 3, 8, 8] x) => (float[1, 3, 8, 8] y) { y = Abs(x) }"
+    assert shapes_of(cli, signature, preprocess={"image": {"source": source}}) == {"x": shape}

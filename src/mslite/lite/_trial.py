@@ -2,6 +2,9 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
+
+import numpy as np
 
 from mslite._samples import seeded_inputs
 from mslite.errors import Error, unknown_input
@@ -10,6 +13,11 @@ from mslite.lite._interpreter import Interpreter
 
 # (batch, other dynamic sizes), tried in turn.
 _SIZES = ((1, 128), (1, 224), (1, 16), (1, 1), (1, 16000), (720, 640))
+# The axes of a baked image, and of an NV21 frame.
+_PHOTOS: dict[object, tuple[int, int]] = {
+    ("height", "width"): (480, 640),
+    ("height*3/2", "width"): (720, 640),
+}
 _DEFAULT_SECONDS, _FEWEST_RUNS, _MOST_RUNS = 2.0, 10, 10_000
 
 
@@ -27,8 +35,11 @@ def made_up_inputs(
         declared = dict(enumerate(port.shape))
         given = fixed.get(port.name, [-1] * len(declared))
         types.append((port.dtype, [n if n >= 0 else declared.get(i) for i, n in enumerate(given)]))
+    sizes = _named_sizes(interpreter, fixed)
+    named = [(dtype, [sizes.get(n, n) for n in shape]) for dtype, shape in types]
     errors = []
-    for arrays in seeded_inputs(types, _SIZES):
+    # Names are only hints: an exporter may give one name to axes of different sizes.
+    for arrays in chain(seeded_inputs(named, _SIZES), seeded_inputs(types, _SIZES)):
         inputs = dict(zip(names, arrays, strict=True))
         try:
             attempt(inputs)
@@ -38,6 +49,20 @@ def made_up_inputs(
             return inputs
     cause = str(errors[0]).partition("\n")[0] if errors else "they are too large"
     raise Error(f"no made-up inputs fit the model: {cause}", "give real ones, or --input-shape")
+
+
+def _named_sizes(interpreter: Interpreter, fixed: Mapping[str, Sequence[int]]) -> dict[object, int]:
+    """What an axis's name says of its size: it is a batch, a photo's side, or given elsewhere."""
+    sizes: dict[object, int] = {}
+    for port in interpreter.inputs:
+        if port.dtype == np.uint8 and port.shape[:2] in _PHOTOS:
+            sizes.update(zip(port.shape, _PHOTOS[port.shape[:2]], strict=False))
+        elif port.shape[1:]:
+            sizes.setdefault(port.shape[0], 1)
+    for port in interpreter.inputs:
+        given = zip(port.shape, fixed.get(port.name, ()), strict=False)
+        sizes.update((name, size) for name, size in given if size >= 0)
+    return {name: size for name, size in sizes.items() if isinstance(name, str) and name != "?"}
 
 
 def time_runs(interpreter: Interpreter, inputs: Arrays, runs: int | None) -> list[float]:
