@@ -104,6 +104,10 @@ def test_a_tokenizer_travels_in_the_model(cli, length, option, expected):
     Path("settings/tokenizer.json").unlink()
     result = cli("run", "net.msl", "--text", "good café indeed", "--json")
     assert result.json["outputs"][0]["values"] == expected
+    if (length, option) == ("t", ""):
+        pair = cli("run", "net.msl", "--text", "good", "--text", "café", "--json")
+        assert pair.json["outputs"][0]["values"][0] == [1, 4, 2, 5, 2]
+        cli("run", "net.msl", *["--text", "good"] * 3).assert_error("one text or a pair")
 
 
 def test_what_is_no_tokenizer_is_named():

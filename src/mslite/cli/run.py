@@ -22,7 +22,9 @@ _SHOWN_ELEMENTS, _SHOWN_CLASSES = 8, 5
 @click.command()
 @click.argument("model")
 @click.argument("inputs", nargs=-1)
-@click.option("--text", help="A text to run, for a model with a tokenizer.")
+@click.option(
+    "--text", "texts", multiple=True, help="For a model with a tokenizer; twice for a pair."
+)
 @click.option("-o", "--output", metavar="OUT.npz", help="Save the outputs, keyed by name.")
 @options.threads
 @options.device
@@ -32,7 +34,7 @@ _SHOWN_ELEMENTS, _SHOWN_CLASSES = 8, 5
 def run(
     model: str,
     inputs: tuple[str, ...],
-    text: str | None,
+    texts: tuple[str, ...],
     output: str | None,
     as_json: bool,
     **settings: Any,
@@ -42,14 +44,16 @@ def run(
     INPUTS are images, WAV or .txt files, or a folder of samples. Arrays are an .npz keyed by input
     name, or .npy files: in the model's order, or as NAME=FILE.
     """
+    if len(texts) > 2:
+        raise click.UsageError("--text is one text or a pair; run more as a folder of .txt files.")
     runner = Runner(Interpreter(options.open_model(model), **settings), settings["graph"])
     if output is not None:
         paths = (split_argument(x, runner.input_names)[1] for x in inputs)
         options.check_destination(output, model, *paths)
-    if text is None and are_many(runner, inputs):
+    if not texts and are_many(runner, inputs):
         _run_each(runner, inputs, output, as_json)
         return
-    results = runner.interpreter.run(read_arguments(runner, inputs, text))
+    results = runner.interpreter.run(read_arguments(runner, inputs, texts))
     if output is not None:
         save_outputs(output, results)
     if as_json:

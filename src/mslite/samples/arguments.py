@@ -20,11 +20,11 @@ def are_many(runner: Runner, arguments: Sequence[str]) -> bool:
     return any(map(os.path.isdir, arguments)) or sum(_is_raw(runner, x) for x in arguments) > 1
 
 
-def read_arguments(runner: Runner, arguments: Sequence[str], text: str | None = None) -> Arrays:
+def read_arguments(runner: Runner, arguments: Sequence[str], texts: Sequence[str] = ()) -> Arrays:
     """The inputs of one run. A folder gives its first sample."""
-    if text is None and any(map(os.path.isdir, arguments)):
+    if not texts and any(map(os.path.isdir, arguments)):
         return runner.run(next(iter(open_paths(arguments, runner.input_names, runner.labels))))[0]
-    raw = dict(runner.as_arrays(text)) if text is not None else {}
+    raw = dict(runner.encode(*texts)) if texts else {}
     paths = {x: split_argument(x, runner.input_names)[1] for x in arguments if _is_raw(runner, x)}
     for path in paths.values():
         decoded = read_raw(path)

@@ -59,7 +59,7 @@ class Runner:
                 return {audio["input"]: at_rate(raw, audio["rate"])}
             raise _unprepared("a sound", "audio")
         if isinstance(raw, str):
-            return self._encode(raw)
+            return self.encode(raw)
         return raw
 
     def _plain_input(self, what: str, section: str, dtype: type) -> str:
@@ -67,14 +67,14 @@ class Runner:
             raise _unprepared(what, section)
         return self.input_names[0]
 
-    def _encode(self, text: str) -> Arrays:
+    def encode(self, *texts: str) -> Arrays:
         if "text" not in self.processing:
             raise _unprepared("text", "text")
         if self._encoder is None:
             inputs = {port.name: (port.dtype, port.shape) for port in self.interpreter.inputs}
             tokenizer = self.attachment(attachments.TOKENIZER)
             self._encoder = TextEncoder(tokenizer, self.processing["text"]["max_length"], inputs)
-        return self._encoder(text)
+        return self._encoder(*texts)
 
 
 def read_processing(stored: bytes) -> dict[str, dict[str, Any]]:

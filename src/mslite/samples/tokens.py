@@ -55,9 +55,14 @@ class TextEncoder:
         except Exception as error:  # It raises nothing more specific.
             raise Error(f"{where} is no tokenizer.json: {error}") from None
 
-    def __call__(self, text: str) -> dict[str, NDArray[Any]]:
+    def __call__(self, *texts: str) -> dict[str, NDArray[Any]]:
+        """One text, or a pair such as a question and a passage."""
         # A command's arguments can hold bytes that are no characters.
-        encoding = self._tokenizer.encode(text.encode(errors="replace").decode())
+        texts = tuple(text.encode(errors="replace").decode() for text in texts)
+        if texts[1:]:  # Only a batch takes a pair in the same way in every release.
+            (encoding,) = self._tokenizer.encode_batch([texts])
+        else:
+            encoding = self._tokenizer.encode(texts[0])
         arrays = {}
         for name, (dtype, shape) in self._inputs.items():
             field = str(self._fields[name])
