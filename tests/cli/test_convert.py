@@ -75,6 +75,7 @@ def test_input_shape_fixes_sizes(cli, shape, batch):
             "'cut.onnx' is not an ONNX, TFLite or MindIR model, or is truncated",
         ),
         ("x.npy -o net.msl", "'x.npy' is a NumPy array"),
+        (". -o net.msl", "'.' is a folder, such as a SavedModel"),
         ("net.onnx -o net.onnx", "would replace 'net.onnx'"),
         ("net.onnx -o absent/net.msl", "cannot write 'absent/net.msl'"),
         ("net.onnx -o .", "cannot write '.'"),

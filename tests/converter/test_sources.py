@@ -5,6 +5,7 @@ import hashlib
 import numpy as np
 import onnx
 import pytest
+import safetensors.numpy
 from converter.checks import assert_same, stored_graph
 from support.models import normal, onnx_model, run_onnxruntime
 
@@ -86,6 +87,9 @@ def test_one_message_lists_every_unsupported_operator():
     [
         (b"", "is empty"),
         (b"PK\x03\x04rest", "zip archive"),
+        (safetensors.numpy.save({"w": np.ones(3)}), "safetensors file"),
+        (b"\x14\0\0\0ORTM", "ONNX Runtime"),
+        (b"GGUF\3\0\0\0", "GGUF file"),
         (b"\x89HDF\r\n", "HDF5"),
         (b"\x93NUMPY\x01", "NumPy array"),
         (b"version https://git-lfs.github.com/spec/v1", "Git LFS pointer"),

@@ -48,6 +48,9 @@ _CONVERT_SOURCE = "convert the MindIR, ONNX or TFLite file that it was made from
 _FOREIGN = (
     (4, b"MSL1", "a MindSpore Lite .ms model", _CONVERT_SOURCE),
     (4, b"MSL2", "a MindSpore Lite .ms model", _CONVERT_SOURCE),
+    (4, b"ORTM", "an ONNX Runtime .ort model", _CONVERT_SOURCE),
+    (4, b'\0\0\0\0{"', "a safetensors file, which holds weights and no graph", _EXPORT),
+    (0, b"GGUF", "a GGUF file, which holds weights and no graph", _EXPORT),
     (0, b"PK\x03\x04", "a zip archive, such as a PyTorch checkpoint", _EXPORT),
     (0, b"\x89HDF", "an HDF5 file, such as a Keras model", _EXPORT),
     (0, b"\x93NUMPY", "a NumPy array", _EXPORT),
@@ -69,6 +72,8 @@ def import_for_training(source: Source, shapes: Shapes) -> tuple[list[Graph], di
     if isinstance(source, bytes):
         return _import_content(source, "the model", None, shapes)
     if isinstance(source, str | os.PathLike):
+        if os.path.isdir(source):
+            raise Error(f"'{source}' is a folder, such as a SavedModel or a checkpoint", _EXPORT)
         with reading(source) as file:
             content = file.read()
         return _import_content(content, f"'{source}'", Path(source), shapes)

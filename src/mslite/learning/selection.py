@@ -44,7 +44,10 @@ def select(graph: Graph, choice: Choice, names: Mapping[str, set[str]]) -> Selec
     """`graph` is `simplified`. `names` are other names of each layer."""
     parameters = parameters_of(graph)
     if not parameters:
-        raise Error("the model has no float32 weights before its first output")
+        raise Error(
+            "the model has no float32 weights before its first output",
+            "if it is quantized, convert its float source with both --quant and --trainable",
+        )
 
     def matching(patterns: Sequence[str], among: list[Parameter], what: str) -> list[Parameter]:
         def fits(x: Parameter, pattern: str) -> bool:
