@@ -41,6 +41,13 @@ def test_fedavg_is_the_mean_of_local_training_by_samples(simulate):
     np.testing.assert_allclose(weights("out.msl"), np.average(local, 0, counts), atol=1e-4)
 
 
+def test_clients_that_fit_their_samples_leave_the_model_nearly_as_it_is(simulate):
+    simulate("--strategy fedavg", rounds=10, output="fitted.msl")
+    simulate("--strategy fedavg", rounds=1, output="first.msl")
+    simulate("--strategy fedavg", rounds=1, model="fitted.msl")
+    assert distance("out.msl", "fitted.msl") < distance("first.msl") / 4
+
+
 def test_fedprox_keeps_clients_near_the_server(simulate):
     simulate("--strategy fedavg", rounds=1, output="free.msl")
     simulate("--strategy fedprox --proximal 10", rounds=1)

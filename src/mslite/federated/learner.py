@@ -9,7 +9,9 @@ from mslite._files import PathLike
 from mslite.errors import Error
 from mslite.federated.compression import Vector, encode
 from mslite.federated.protocol import Result, Task, Update, layout_of
-from mslite.lite import Trainer
+from mslite.lite import Score, Trainer
+
+_SMALL_LOSS, _LEAST_RESTRAINT = 0.01, 0.01
 
 
 class Learner:
@@ -48,7 +50,7 @@ class Learner:
             task.learning_rate or None,
             samples=samples,
             seed=task.seed,
-            pace=task.pace,
+            pace=task.pace * _restraint(score),
             proximal=task.proximal,
         )
         change = self.weights - start
@@ -62,3 +64,10 @@ class Learner:
             loss=score.loss,
             accuracy=math.nan if score.accuracy is None else score.accuracy,
         )
+
+
+def _restraint(score: Score) -> float:
+    """Adam's steps do not shrink with the gradient, so they could spoil a classifier that fits."""
+    if score.accuracy is None or not 0 <= score.loss < _SMALL_LOSS:
+        return 1
+    return max(math.sqrt(score.loss / _SMALL_LOSS), _LEAST_RESTRAINT)

@@ -16,6 +16,9 @@ import org.mslite.Training;
 
 /** Does with a trainer what the server asks. mslite/federated/protocol.py defines the messages. */
 final class Learner {
+  private static final double SMALL_LOSS = 0.01;
+  private static final double LEAST_RESTRAINT = 0.01;
+
   private final Trainer trainer;
   private final Map<String, long[]> shapes = new LinkedHashMap<>();
   private final String layout;
@@ -66,10 +69,10 @@ final class Learner {
       throws ProtocolException {
     int samples = trainer.sampleCount();
     int seed = (int) task.integer("seed");
-    Training how = new Training().epochs((int) task.integer("epochs")).seed(seed);
-    how = how.pace(task.real("pace")).proximal(task.real("proximal"));
-    if (task.real("learning_rate") != 0) how = how.rate(task.real("learning_rate"));
     Trainer.Score score = trainer.evaluate(0, samples);
+    Training how = new Training().epochs((int) task.integer("epochs")).seed(seed);
+    how = how.pace(task.real("pace") * restraint(score)).proximal(task.real("proximal"));
+    if (task.real("learning_rate") != 0) how = how.rate(task.real("learning_rate"));
     trainer.reset();
     trainer.fit(0, samples, how);
 
@@ -90,6 +93,12 @@ final class Learner {
         .put("samples", samples)
         .put("loss", score.loss)
         .put("accuracy", score.accuracy < 0 ? Double.NaN : score.accuracy);
+  }
+
+  /** A classifier that already fits trains gently, as in mslite/federated/learner.py. */
+  private static double restraint(Trainer.Score score) {
+    if (score.accuracy < 0 || !(score.loss >= 0 && score.loss < SMALL_LOSS)) return 1;
+    return Math.max(Math.sqrt(score.loss / SMALL_LOSS), LEAST_RESTRAINT);
   }
 
   private static int sizeOf(long[] shape) {
