@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from mslite.lite.devices.session import DeviceSession
 
 # Past this many threads, most models that suit a device gain nothing.
-_MAX_DEFAULT_THREADS = 8
+MAX_DEFAULT_THREADS = 8
 
 
 class Interpreter:
@@ -193,4 +193,4 @@ def _positive(name: str, number: object, bound: int) -> int:
 
 def _default_threads() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MAX_DEFAULT_THREADS)
+    return min(cores or 1, MAX_DEFAULT_THREADS)

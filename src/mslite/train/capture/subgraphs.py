@@ -34,7 +34,7 @@ def branch(condition: Number, arms: Sequence[Callable[[], State]]) -> State:
         with entered(trace), effects.conditional(Region()):
             ends.append(arm())
     form = states.shared_form(ends[0], ends[1], _is_inner)
-    written = _unique([x for trace in traces for x in _written(trace)])
+    written = _unique([x for trace in traces for x in trace.written()])
     outputs = []
     for trace, end in zip(traces, ends, strict=True):
         with entered(trace):
@@ -72,7 +72,7 @@ def loop(start: State, limit: Any, step: Callable[[State, Number], State], colle
         lists = set(appended)
     else:
         raise UsageError("the variables of this loop never settle on a shape and a type")
-    written = _written(trace)
+    written = trace.written()
     with entered(trace):
         outputs = [_is_running(end), *_values(form, end), *map(trace.read, written)]
         outputs += [Rows.row(items) for _, items in appended.values()]
@@ -104,10 +104,6 @@ def _is_inner(x: Any) -> bool:
     if isinstance(x, Symbolic):
         return not all(map(context.can_measure, dims.unknowns(x)))
     return isinstance(x, Tensor) and x._owner is not None and not context.is_within(x._owner)
-
-
-def _written(trace: Trace) -> list[Tensor]:
-    return [x for key, (x, first) in trace.free.items() if trace.held[key] is not first]
 
 
 def _unique(tensors: list[Tensor]) -> list[Tensor]:

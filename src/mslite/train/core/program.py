@@ -16,7 +16,7 @@ from mslite.ir.graph import Graph
 from mslite.ir.transforms.markers import drop_barriers, lower_markers
 from mslite.ir.types import Array
 from mslite.lite import Interpreter, Model
-from mslite.lite._interpreter import _MAX_DEFAULT_THREADS
+from mslite.lite._interpreter import MAX_DEFAULT_THREADS
 from mslite.lite.devices.opening import open_backend
 from mslite.lite.devices.schedule import Resources, Schedule, schedule_on
 from mslite.train.core.location import UsageError
@@ -40,7 +40,7 @@ def set_threads(count: int | None) -> None:
 def share_cores(cores: int, processes: int) -> None:
     """Lower the default number of threads, for processes that train on the same cores."""
     global _share
-    _share = min(max(cores // processes, 1), _MAX_DEFAULT_THREADS)
+    _share = min(max(cores // processes, 1), MAX_DEFAULT_THREADS)
 
 
 class Program:

@@ -116,6 +116,10 @@ class Trace(Context):
     def has_read(self, tensor: Tensor) -> bool:
         return id(tensor) in self.free or (self._outer is not None and self._outer.has_read(tensor))
 
+    def written(self) -> list[Tensor]:
+        """The free tensors that have been assigned to."""
+        return [x for key, (x, first) in self.free.items() if self.held[key] is not first]
+
     def can_measure(self, atom: Atom) -> bool:
         return atom in self._origins or (self._outer is not None and self._outer.can_measure(atom))
 
@@ -132,7 +136,7 @@ def trace(function: Callable[..., Any], types: Sequence[TensorType]) -> Traced:
         arguments = context.arguments = list(map(wrap, inputs))
         results, structure = flatten(function(*arguments))
         outputs = list(map(context.read, results))
-    written = [x for key, (x, first) in context.free.items() if context.held[key] is not first]
+    written = context.written()
     written_arguments = [i for i, x in enumerate(arguments) if x._value is not inputs[i]]
     outputs += map(context.read, [*written, *(arguments[i] for i in written_arguments)])
     graph = context.finish([Port("", value) for value in outputs])

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from mslite.errors import Error
+from mslite.ir.types import Array
 from mslite.train.core.location import UsageError
-from mslite.train.data.items import Array
 from mslite.train.data.transform import PixelTransform, Transform, channels_last, is_channels_first
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)

@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike
 from mslite._files import PathLike
 from mslite._text import read_labels
 from mslite.train.core.location import UsageError
+from mslite.train.core.options import whole
 from mslite.train.core.randomness import get_seed
-from mslite.train.data.items import Columns, Epoch, Stream, Table, as_columns, whole
+from mslite.train.data.items import Columns, Epoch, Stream, Table, as_columns
 from mslite.train.data.prefetch import prefetched
 from mslite.train.data.sources import Arrays, Files, Generated, Source
 from mslite.train.data.steps import Batch, Map, Shard, Shuffle, Step

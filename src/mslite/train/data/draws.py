@@ -5,8 +5,8 @@ from contextvars import ContextVar
 
 import numpy as np
 
+from mslite.ir.types import Array
 from mslite.train.core.randomness import next_generator
-from mslite.train.data.items import Array
 
 current: ContextVar[Callable[[], np.random.Generator]] = ContextVar("rng", default=next_generator)
 

@@ -9,8 +9,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from mslite._text import choose
 from mslite.errors import Error
+from mslite.ir.types import Array
 from mslite.train.core.location import UsageError
-from mslite.train.data.items import Array, whole
+from mslite.train.core.options import whole
 from mslite.train.data.transform import PixelTransform
 
 Size: TypeAlias = int | Sequence[int]

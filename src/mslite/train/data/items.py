@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mslite.errors import Error
-from mslite.train.core.location import UsageError
+from mslite.ir.types import Array
 
-Array: TypeAlias = NDArray[Any]
 Columns: TypeAlias = tuple[Array, ...]
 
 
@@ -80,9 +78,3 @@ def stack(items: Sequence[Item], epoch: Epoch) -> Item:
             )
     columns = zip(*(item.columns for item in items), strict=True)
     return Item(tuple(map(np.stack, columns)), np.stack([item.origins for item in items]))
-
-
-def whole(value: object, what: str, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
-        raise UsageError(f"{what} must be a whole number, {least} or more, not {value!r}")
-    return int(value)

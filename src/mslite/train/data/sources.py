@@ -11,12 +11,13 @@ import numpy as np
 from mslite._files import PathLike, reading
 from mslite._text import read_text
 from mslite.errors import Error
+from mslite.ir.types import Array
 from mslite.lite._arrays import load_arrays
 from mslite.samples.audio import at_rate, read_sound
 from mslite.samples.folders import kind_of, list_folder
 from mslite.samples.images import read_image
 from mslite.train.core.location import UsageError
-from mslite.train.data.items import Array, Columns, Item, Stream, Table, as_columns
+from mslite.train.data.items import Columns, Item, Stream, Table, as_columns
 
 _HASHED_BYTES = 1 << 22
 

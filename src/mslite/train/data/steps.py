@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from mslite.errors import Error
+from mslite.ir.types import Array
 from mslite.train.data import draws
 from mslite.train.data.items import (
-    Array,
     Columns,
     Epoch,
     Item,

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mslite.errors import Error
+from mslite.ir.types import Array
 from mslite.train.data.draws import rng
-from mslite.train.data.items import Array
 
 
 class Transform(ABC):

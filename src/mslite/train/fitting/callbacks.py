@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from mslite.errors import quoted
 from mslite.ir.types import Array
 from mslite.train.core.location import UsageError
-from mslite.train.nn.schedules import require_count, require_number
+from mslite.train.core.options import require_number, whole
 
 if TYPE_CHECKING:
     from mslite.train.fitting.model import Model
@@ -64,7 +64,7 @@ class EarlyStopping(Callback):
         mode: str | None = None,
         restore_best: bool = True,
     ) -> None:
-        require_count("patience", patience)
+        whole(patience, "patience")
         require_number("min_delta", min_delta)
         if mode is None and monitor.endswith(("loss", "mae", "mse", "accuracy")):
             mode = "max" if monitor.endswith("accuracy") else "min"

@@ -12,6 +12,7 @@ import numpy as np
 from mslite._files import PathLike
 from mslite.errors import Error
 from mslite.train.core.location import UsageError
+from mslite.train.core.options import whole
 from mslite.train.core.program import open_device
 from mslite.train.core.trees import flatten, unflatten
 from mslite.train.data import Dataset
@@ -23,7 +24,6 @@ from mslite.train.fitting.progress import Progress
 from mslite.train.fitting.steps import Loss, Objective, Stepper
 from mslite.train.nn.cell import Cell
 from mslite.train.nn.optimizer import Optimizer
-from mslite.train.nn.schedules import require_count
 from mslite.train.parallel.world import world
 
 
@@ -93,9 +93,9 @@ class Model:
         """
         if not self._stepper:
             raise UsageError("the model has no optimizer", "give one to Model")
-        require_count("epochs", epochs, least=0)
+        whole(epochs, "epochs", least=0)
         if checkpoint_every is not None:
-            require_count("checkpoint_every", checkpoint_every)
+            whole(checkpoint_every, "checkpoint_every")
             if checkpoint is None:
                 raise UsageError("checkpoint_every needs a checkpoint to write to")
         hooks = list(callbacks) if isinstance(callbacks, Iterable) else [callbacks]

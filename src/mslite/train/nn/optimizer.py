@@ -13,8 +13,9 @@ from mslite.ir import operators as ops
 from mslite.ir.terms import Term, total
 from mslite.train.core.context import current
 from mslite.train.core.location import UsageError
+from mslite.train.core.options import require_number, whole
 from mslite.train.core.tensor import Parameter, Tensor, TensorLike, as_tensor, term, wrap
-from mslite.train.nn.schedules import Schedule, rate_at, require_count, require_number
+from mslite.train.nn.schedules import Schedule, rate_at
 from mslite.train.ops._promotion import widened
 from mslite.train.parallel.exchange import copy_from
 from mslite.train.parallel.world import World, world
@@ -62,7 +63,7 @@ class Optimizer(ABC):
         for name, limit in ("clip_norm", clip_norm), ("clip_value", clip_value):
             if limit is not None:
                 require_number(name, limit, positive=True)
-        require_count("accumulate", accumulate)
+        whole(accumulate, "accumulate")
         self._clip_norm, self._clip_value, self._accumulate = clip_norm, clip_value, accumulate
         self._rate = _held(learning_rate)
         self._members = _members_of(params, Group(self._rate, options))

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,15 +11,14 @@ from mslite.ir import operators as ops
 from mslite.ir.terms import Term
 from mslite.train.capture import captured
 from mslite.train.core.location import UsageError
+from mslite.train.core.options import require_number, whole
 from mslite.train.core.tensor import Tensor, TensorLike, term, wrap
 
 Schedule: TypeAlias = Callable[[Tensor], TensorLike]
 
 
 @dataclass(frozen=True)
-class StepDecay:
-    """`learning_rate`, multiplied by `factor` after every `steps` updates."""
-
+class _Decay:
     learning_rate: float
     steps: int
     _: KW_ONLY
@@ -28,8 +26,13 @@ class StepDecay:
 
     def __post_init__(self) -> None:
         require_number("learning_rate", self.learning_rate)
-        require_count("steps", self.steps)
+        whole(self.steps, "steps")
         require_number("factor", self.factor, positive=True)
+
+
+@dataclass(frozen=True)
+class StepDecay(_Decay):
+    """`learning_rate`, multiplied by `factor` after every `steps` updates."""
 
     def __call__(self, step: TensorLike) -> Tensor:
         # The half keeps a rounded quotient on the right side of a whole number.
@@ -38,18 +41,8 @@ class StepDecay:
 
 
 @dataclass(frozen=True)
-class ExponentialDecay:
+class ExponentialDecay(_Decay):
     """`learning_rate`, falling smoothly by `factor` in every `steps` updates."""
-
-    learning_rate: float
-    steps: int
-    _: KW_ONLY
-    factor: float = 0.1
-
-    def __post_init__(self) -> None:
-        require_number("learning_rate", self.learning_rate)
-        require_count("steps", self.steps)
-        require_number("factor", self.factor, positive=True)
 
     def __call__(self, step: TensorLike) -> Tensor:
         return wrap(_power(self.factor, _float(step) / self.steps) * self.learning_rate)
@@ -66,7 +59,7 @@ class CosineDecay:
 
     def __post_init__(self) -> None:
         require_number("learning_rate", self.learning_rate)
-        require_count("steps", self.steps)
+        whole(self.steps, "steps")
         require_number("final", self.final)
 
     def __call__(self, step: TensorLike) -> Tensor:
@@ -88,7 +81,7 @@ class WarmUp:
     def __post_init__(self) -> None:
         if not callable(self.learning_rate):
             require_number("learning_rate", self.learning_rate)
-        require_count("steps", self.steps, least=0)
+        whole(self.steps, "steps", least=0)
         require_number("start", self.start)
 
     def __call__(self, step: TensorLike) -> Tensor:
@@ -106,19 +99,6 @@ def rate_at(rate: float | Tensor | Schedule, step: Term) -> Term:
     ):
         raise UsageError(f"a learning rate is one number, not {found!r}")
     return _float(found).reshape()
-
-
-def require_number(
-    name: str, value: object, *, positive: bool = False, below: float = math.inf
-) -> None:
-    if not (isinstance(value, Real) and 0 <= float(value) < below and (value or not positive)):
-        bounds = ("above 0" if positive else "from 0") + f" to below {below}" * (below < math.inf)
-        raise UsageError(f"{name} must be a number {bounds}, not {value!r}")
-
-
-def require_count(name: str, value: object, least: int = 1) -> None:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise UsageError(f"{name} must be a whole number from {least}, not {value!r}")
 
 
 def _float(x: TensorLike) -> Term:

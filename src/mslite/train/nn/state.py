@@ -1,11 +1,11 @@
 """Setting parameters from arrays by name: all of them, or none."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from mslite.errors import quoted
+from mslite._text import abridged
 from mslite.ir.types import Array
 from mslite.train.core.location import UsageError
 from mslite.train.core.tensor import Parameter, Tensor
@@ -28,7 +28,8 @@ def load_state(
     if strict and (missing or unexpected):
         faults = {"lacks": missing, "has the unexpected": unexpected}
         raise UsageError(
-            "the state " + " and ".join(f"{how} {_some(n)}" for how, n in faults.items() if n),
+            "the state "
+            + " and ".join(f"{how} {abridged(n, _MAX_LISTED)}" for how, n in faults.items() if n),
             "rename the entries, or pass strict=False to load those that match",
         )
     arrays: dict[int, tuple[str, Array]] = {}
@@ -54,8 +55,3 @@ def _checked(name: str, entry: Any, parameter: Parameter) -> Array:
             f"'{name}' has shape {array.shape} in the state, and {parameter.shape} here"
         )
     return array
-
-
-def _some(names: Sequence[str]) -> str:
-    rest = len(names) - _MAX_LISTED
-    return quoted(names[:_MAX_LISTED]) + (f" and {rest} more" if rest > 0 else "")

@@ -5,8 +5,8 @@ import math
 from mslite.ir import operators as ops
 from mslite.ir.terms import Term
 from mslite.train.core.location import UsageError
+from mslite.train.core.options import require_number
 from mslite.train.nn.optimizer import Optimizer, Options, Params, Rate
-from mslite.train.nn.schedules import require_number
 
 
 class SGD(Optimizer):

@@ -12,12 +12,12 @@ from mslite.train.core.location import UsageError
 from mslite.train.core.tensor import Tensor, apply, as_tensor, term, type_of, wrap
 from mslite.train.core.tracing import trace
 from mslite.train.core.trees import flatten, unflatten
-from mslite.train.transforms.jit import is_input, named_after, require_function
+from mslite.train.transforms.jit import is_data, is_input, named_after, require_function
 
 
 def stop_gradient(x: Any) -> Any:
     """`x`, or the tensors in it, as constants to every gradient."""
-    leaves, structure = flatten(x, lambda leaf: isinstance(leaf, Tensor) or is_input(leaf))
+    leaves, structure = flatten(x, is_data)
     return unflatten(structure, (apply(ops.StopGradient(), leaf) for leaf in leaves))
 
 

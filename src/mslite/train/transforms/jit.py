@@ -48,7 +48,11 @@ def named_after(function: Callable[..., Any]) -> Callable[[Any], Any]:
 
 def is_input(x: object) -> bool:
     # A parameter stays itself, so that `grad` and optimizers still know it.
-    return isinstance(x, Tensor | np.ndarray) and not isinstance(x, Parameter)
+    return is_data(x) and not isinstance(x, Parameter)
+
+
+def is_data(x: object) -> bool:
+    return isinstance(x, Tensor | np.ndarray)
 
 
 class _Compiled:

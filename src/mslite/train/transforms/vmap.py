@@ -15,7 +15,7 @@ from mslite.train.core.location import UsageError
 from mslite.train.core.tensor import Tensor, term, wrap
 from mslite.train.core.tracing import trace
 from mslite.train.core.trees import flatten, unflatten
-from mslite.train.transforms.jit import is_input, named_after, require_function
+from mslite.train.transforms.jit import is_data, named_after, require_function
 
 Axes = int | Sequence[int | None] | None
 
@@ -83,11 +83,9 @@ def _moved(tree: Any, source: int, target: int) -> Any:
         for axis in source, target:
             if not isinstance(axis, int) or not -rank <= axis < rank:
                 raise UsageError(f"vmap: a tensor of shape {x.value.shape} has no axis {axis!r}")
-        order = list(range(rank))
-        order.insert(target % rank, order.pop(source))
-        return wrap(x.transpose(*order))
+        return wrap(x.move(source % rank, target % rank))
 
-    leaves, structure = flatten(tree, lambda x: isinstance(x, Tensor) or is_input(x))
+    leaves, structure = flatten(tree, is_data)
     return unflatten(structure, (move(term(x)) for x in leaves))
 
 

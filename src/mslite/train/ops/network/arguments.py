@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Sequence
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -17,16 +17,11 @@ from mslite.ir.dims import Dim
 from mslite.ir.terms import Term
 from mslite.train.core.context import array_of
 from mslite.train.core.location import UsageError
+from mslite.train.core.options import whole as whole
 from mslite.train.core.tensor import Tensor, TensorLike, term
 from mslite.train.ops import _arguments
 
 Sizes = int | Sequence[int]
-
-
-def whole(value: Any, name: str, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise UsageError(f"{name} must be a whole number of at least {least}, not {value!r}")
-    return int(value)
 
 
 def axis(value: Any, name: str) -> int:
