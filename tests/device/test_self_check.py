@@ -1,5 +1,6 @@
 """A self-check passes on every instruction set, and fails on a wrong kernel."""
 
+import html
 from dataclasses import replace
 from functools import cache
 
@@ -145,9 +146,17 @@ def test_a_failure_in_python_and_on_the_command_line(cli, tmp_path):
     path, junit = str(tmp_path / "model.msl"), tmp_path / "junit.xml"
     for model, status in (right, 0), (wrong, 1):
         model.save(path)
-        result = cli("replay", "check", path, "--json", "--junit", str(junit))
+        report = tmp_path / f"{status}.html"
+        result = cli(
+            "replay", "check", path, "--json", "--junit", str(junit), "--report", str(report)
+        )
         assert (result.status, result.json["passed"]) == (status, not status)
         assert f'failures="{status}"' in junit.read_text()
+        assert (result.json["failures"] or ["The self-check passed"])[0] in html.unescape(
+            report.read_text()
+        )
+    assert cli("replay", "check", path, "--report", path).status == 2
+    assert bytes(Model(path)) == bytes(wrong)
 
 
 def test_commands_show_and_check_what_a_model_carries(cli, tmp_path):

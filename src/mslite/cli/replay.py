@@ -162,9 +162,12 @@ def _check_itself(
 ) -> dict[str, Any]:
     """Reports in full, with no samples, unless an embedded set is to follow."""
     from mslite.replay.junit import write_self_check_junit
-    from mslite.replay.self_checking import check_itself
+    from mslite.replay.self_checking import check_itself, report_outcome
 
-    outcome = check_itself(model, settings["threads"], settings["device"], settings["graph"])
+    where = {name: settings[name] for name in ("threads", "device", "graph")}
+    if (report := settings["report"]) is not None:
+        options.check_destination(report, model, settings["source"])
+    outcome = check_itself(model, **where)
     facts: dict[str, Any] = {"self_check": outcome.verdict}
     if not as_json:
         say(outcome.message)
@@ -174,6 +177,8 @@ def _check_itself(
     facts |= {"passed": not failures, "failures": failures, "isa": outcome.isa, "samples": 0}
     if junit is not None:
         write_self_check_junit(failures, junit)
+    if report is not None:
+        report_outcome(outcome, model, settings["source"], report, **where)
     if as_json:
         print_json(facts)
     if failures:

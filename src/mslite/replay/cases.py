@@ -9,7 +9,7 @@ from mslite._dtypes import DType
 from mslite.errors import Error
 from mslite.ir.file.records import Field, Part, text_field
 from mslite.replay.tags import TYPICAL
-from mslite.samples.sample import Arrays, Picture, Raw, Sample, Sound
+from mslite.samples.sample import Arrays, Picture, Raw, Sample, Sound, find_label
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,12 @@ class Case:
     decision: int | str | None = None
     prepared: Arrays = field(default_factory=dict)
     tag: str = TYPICAL
+
+
+def class_of(label: str, labels: tuple[str, ...]) -> int:
+    """A golden label that the model lacks gets a number that it never decides."""
+    number = find_label(label, labels)
+    return len(labels) if number is None else number
 
 
 def case_fields(case: Case) -> list[Field]:

@@ -12,10 +12,10 @@ from mslite.errors import CheckError, Error
 from mslite.ir.file import attachments
 from mslite.ir.graph import Graph
 from mslite.lite.devices.opening import is_in_float16
-from mslite.replay.cases import Case
+from mslite.replay.cases import Case, class_of
 from mslite.replay.changes import find_changes
 from mslite.replay.comparison import Difference, by_name, compare
-from mslite.replay.opening import open_model, runner_of
+from mslite.replay.opening import open_with_source, runner_of
 from mslite.replay.recording import file_checksum
 from mslite.replay.sets import ReplaySet
 from mslite.replay.tags import (
@@ -32,7 +32,7 @@ from mslite.replay.tags import (
 )
 from mslite.samples.decisions import decision, scores_name
 from mslite.samples.runner import Runner
-from mslite.samples.sample import Arrays, class_name, find_label
+from mslite.samples.sample import Arrays, class_name
 
 
 class Row(NamedTuple):
@@ -136,7 +136,7 @@ def check(
     """
     if report is not None:
         check_destination(report, model, replay, source)
-    converted, originals = open_model(model)
+    converted, source, originals = open_with_source(model, source)
     recorded = replay if isinstance(replay, ReplaySet | None) else ReplaySet(replay)
     graph = graph or (recorded._head.about.get("model", {}).get("graph") if recorded else None)
     runner = runner_of(converted, threads, device, graph)
@@ -144,17 +144,12 @@ def check(
         if not (embedded := runner.attachment(attachments.REPLAY)):
             raise Error("the model holds no replay set", "name one, or convert with --embed-replay")
         recorded = ReplaySet._of(embedded)
-    if source is not None:
-        from mslite.converter.pipeline import originals_of
-
-        originals = originals_of(converted, source)
     result = check_with(runner, recorded, originals, tolerance, max_changed)
     if report is not None:
         from mslite.replay.report.page import name_of, write_report
         from mslite.replay.report.subject import Subject
 
-        before = model if source is None and originals else source
-        write_report(Subject(runner, name_of(model), before, originals, result), report)
+        write_report(Subject(runner, name_of(model), source, originals, result), report)
     return result
 
 
@@ -188,7 +183,7 @@ def check_with(
         failures += _failures(tag, members, tolerances[tag], runner.labels)
     result = Result(failures, [], rows, tolerances, runner, recorded)
     if failures and not changes:
-        from mslite.replay.diagnosis import diagnose
+        from mslite.replay.diagnosis import diagnose  # It needs this module, and onnx.
 
         result.diagnosis.extend(diagnose(result, originals))
     return result
@@ -217,8 +212,7 @@ def stated_decision(case: Case, found: Arrays, runner: Runner) -> int | None:
         if not runner.labels:
             cause = f"the answer for sample '{case.sample.name}' is the label '{case.decision}'"
             raise Error(cause, "convert the model with --labels")
-        number = find_label(case.decision, runner.labels)
-        return len(runner.labels) if number is None else number
+        return class_of(case.decision, runner.labels)
     golden = by_name(case.outputs, found)
     if list(golden) == [scores_name(found, runner.roles)]:
         (answer,) = golden.values()

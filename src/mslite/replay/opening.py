@@ -38,6 +38,16 @@ def open_model(model: Any, shapes: Any = None) -> tuple[Model, "list[Graph]"]:
     return conversion.model, conversion.originals
 
 
+def open_with_source(model: Any, source: Any) -> tuple[Model, Any, "list[Graph]"]:
+    """The converted model, what it was converted from if that is known, and the graphs of that."""
+    converted, originals = open_model(model)
+    if source is None:
+        return converted, model if originals else None, originals
+    from mslite.converter.pipeline import originals_of
+
+    return converted, source, originals_of(converted, source)
+
+
 def runner_of(
     model: Model, threads: int | None = None, device: str = "cpu", graph: str | None = None
 ) -> Runner:

@@ -2,10 +2,11 @@
 
 from typing import Any, Literal, NamedTuple
 
+from mslite._files import PathLike
 from mslite.errors import CheckError, NoCheckError
 from mslite.ir.file import attachments
 from mslite.lite import Interpreter
-from mslite.replay.opening import open_model
+from mslite.replay.opening import open_model, open_with_source, runner_of
 
 
 class Outcome(NamedTuple):
@@ -30,3 +31,18 @@ def check_itself(model: Any, threads: int | None, device: str, graph: str | None
         return Outcome("none", "The model has no self-check.", opened.isa, has_set)
     where = f"with the {opened.isa} kernels" if device == "cpu" else f"on '{device}'"
     return Outcome("passed", f"The self-check passed {where}.", opened.isa, has_set)
+
+
+def report_outcome(
+    outcome: Outcome, model: Any, source: Any, path: PathLike, **settings: Any
+) -> None:
+    """`settings` are those of `check_itself`."""
+    from mslite.replay.report.page import name_of, write_report
+    from mslite.replay.report.subject import Subject
+
+    converted, source, originals = open_with_source(model, source)
+    findings, failures = [outcome.message], []
+    if outcome.verdict == "failed":  # A device that fails the check refuses to run the model.
+        findings, failures, settings["device"] = [], findings, "cpu"
+    runner = runner_of(converted, **settings)
+    write_report(Subject(runner, name_of(model), source, originals, None, findings, failures), path)
