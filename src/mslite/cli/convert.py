@@ -1,6 +1,5 @@
 """mslite convert"""
 
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -80,7 +79,7 @@ def convert(
         raise click.UsageError("Missing option '-o' / '--output'.")
     sources = [model, config, settings.preprocess, settings.labels, settings.replay]
     sources += settings.calibration, settings.validation, settings.new_head
-    options.check_destination(output, *(x for x in sources if isinstance(x, str | os.PathLike)))
+    options.check_destination(output, *sources)
     conversion, result = run_steps(model, settings)
     conversion.model.save(output)
     size, verdict = len(conversion.model._content), conversion.verdict

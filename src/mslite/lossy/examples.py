@@ -18,7 +18,7 @@ from mslite.replay.sets import ReplaySet
 from mslite.samples.rows import LABEL
 from mslite.samples.runner import Runner
 from mslite.samples.sample import FIRST, Sample
-from mslite.samples.sources import _read_label, read_raw
+from mslite.samples.sources import read_label, read_raw
 
 # Long enough for a recurrent state to settle, and short enough to see many starts.
 _STREAM_LENGTH = 64
@@ -166,9 +166,9 @@ def _is_batch(arrays: dict[str, Array], runner: Runner) -> bool:
 def _sample(name: str, item: Any, runner: Runner) -> Sample:
     if isinstance(item, dict):
         label = item.pop(LABEL) if LABEL in item.keys() - runner.input_names else None
-        return Sample(name, item, *((None, "") if label is None else _read_label(label)))
+        return Sample(name, item, *((None, "") if label is None else read_label(label)))
     first, *label = item
-    known = _read_label(np.asarray(label[0])) if label else (None, "")
+    known = read_label(np.asarray(label[0])) if label else (None, "")
     if isinstance(first, str) and "text" in runner.processing:
         return Sample(name, first, *known)
     return Sample(os.fspath(first), read_raw(first), *known)

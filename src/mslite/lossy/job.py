@@ -37,11 +37,11 @@ class Job:
         return self.calibration
 
     def is_pinned(self, node: Node) -> bool:
-        return any(matches(node.source, pattern) for pattern in self.keep_float)
+        return matches(node.source, *self.keep_float)
 
 
-def matches(name: str, pattern: str) -> bool:
-    return name == pattern or fnmatchcase(name, pattern)
+def matches(name: str, *patterns: str) -> bool:
+    return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
 
 
 Step = Callable[[Graph, Job], Graph]

@@ -14,22 +14,22 @@ from mslite.ir.graph import Graph, Role
 from mslite.ir.types import Array
 from mslite.lossy import metrics, risk
 from mslite.lossy.answers import answers
-from mslite.lossy.examples import Example, Examples
+from mslite.lossy.examples import Examples
 from mslite.lossy.metrics import Trial
-from mslite.lossy.running import Program
+from mslite.lossy.running import Program, run_example
 from mslite.lossy.spool import Spool
+from mslite.replay.evaluation import NORMAL_QUANTILE
 from mslite.samples.decisions import (
     are_scores,
+    class_count,
     decision,
     named,
     score_rows,
-    scores_name,
 )
 
 _LEAST_FOR_GAPS = 10
 _LEAST_TELLING_ACCURACY = 20
 _OF_ONE_OUTPUT = metrics.accuracy, metrics.agreement, metrics.characters
-_NORMAL_QUANTILE = 1.96  # Of a 95% interval.
 
 
 @dataclass(frozen=True)
@@ -175,8 +175,7 @@ class Judge:
         if not (self.decides and self.examples.has_labels):
             cause = "accuracy needs a model that gives classes, and a label for every sample"
             raise Error(cause, "choose another --metric")
-        name = scores_name(outputs, self.roles)
-        count = score_rows(outputs[name]).shape[1] if name else math.inf
+        count = class_count(outputs, self.roles)
         for index in range(len(self.examples)):
             if not -1 <= (label := self.examples.label(index) or 0) < count:
                 raise Error(
@@ -184,13 +183,6 @@ class Judge:
                     f"{count} classes",
                     "count classes from 0, or use --metric agreement",
                 )
-
-
-def run_example(program: Program, example: Example) -> list[Array]:
-    try:
-        return program(example.inputs)
-    except Error as error:
-        raise Error(f"sample '{example.name}': {error}") from None
 
 
 def _is_one_decision(scores: Array) -> bool:
@@ -204,5 +196,5 @@ def _interval(drops: Array, is_count: bool) -> tuple[float, float]:
     if count == 1:
         return -100, 100
     squares = float(np.square(drops - mean).sum()) + is_count * 2 * 100**2
-    spread = _NORMAL_QUANTILE * math.sqrt(squares / (count - 1) / count)
+    spread = NORMAL_QUANTILE * math.sqrt(squares / (count - 1) / count)
     return max(mean - spread, -100), min(mean + spread, 100)

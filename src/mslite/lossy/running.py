@@ -1,13 +1,16 @@
 """Runs graphs on the native runtime, to see their results or the values inside them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from mslite._progress import tracked
 from mslite.converter.passes import PASSES
+from mslite.errors import Error
 from mslite.ir.file.write import write_model
 from mslite.ir.graph import Graph, Port, Value
 from mslite.ir.transforms.markers import drop_barriers
 from mslite.ir.types import Array
 from mslite.lite import Interpreter, Model
+from mslite.lossy.examples import Example, Examples
 
 _SIMPLIFYING = [run_pass.name for run_pass in PASSES].index("fuse linear") + 1
 
@@ -40,3 +43,18 @@ class Program:
 
     def __call__(self, inputs: Sequence[Array]) -> list[Array]:
         return list(self.interpreter.run({str(n): x for n, x in enumerate(inputs)}).values())
+
+
+def run_example(program: Program, example: Example) -> list[Array]:
+    try:
+        return program(example.inputs)
+    except Error as error:
+        raise Error(f"sample '{example.name}': {error}") from None
+
+
+def observed(
+    graph: Graph, values: Sequence[Value], examples: Examples, title: str
+) -> Iterator[dict[Value, Array]]:
+    program = Program(graph, values)
+    for example in tracked(examples, len(examples), title):
+        yield dict(zip(values, run_example(program, example), strict=True))

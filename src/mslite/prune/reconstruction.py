@@ -10,12 +10,12 @@ from mslite.ir.graph import Graph, Node, Value
 from mslite.ir.types import Array
 from mslite.lossy.answers import answers
 from mslite.lossy.examples import Examples
+from mslite.lossy.walk import Walk
 from mslite.prune.costs import Costs
 from mslite.prune.coupling import Coupling
 from mslite.prune.cutting import Cut
 from mslite.prune.layers import bias_of, loses_whole_groups
 from mslite.prune.refit import Refit
-from mslite.prune.walk import Walk
 from mslite.tuning.distill import split
 from mslite.tuning.trunk import Prepared, giving, image_entry, starting_at
 from mslite.tuning.views import varied

@@ -69,7 +69,7 @@ class Pruning:
         return with_constants(smaller.graph, tuned.weights)
 
     def _is_pinned(self, node: Node) -> bool:
-        return any(matches(node.source, pattern) for pattern in self.keep_whole)
+        return matches(node.source, *self.keep_whole)
 
 
 def _weight_bytes(graph: Graph) -> int:

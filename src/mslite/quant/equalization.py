@@ -18,9 +18,9 @@ from mslite.ir.graph import Graph, Node, Value
 from mslite.ir.transforms.inlining import from_source, same_inputs
 from mslite.ir.types import Array
 from mslite.lossy.examples import Examples
+from mslite.lossy.running import observed
 from mslite.quant.layers import Layer
 from mslite.quant.placement import Mode, Modes, readers_of
-from mslite.quant.survey import observed
 
 _SAMPLES = 32
 # On the samples that the divisors come from, all channels peak alike. Ranges from those alone clip

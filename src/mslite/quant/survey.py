@@ -2,20 +2,18 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
 
-from mslite._progress import tracked
 from mslite.errors import Error
 from mslite.ir import operators as ops
 from mslite.ir.graph import Graph, Node, Value
 from mslite.ir.types import Array
 from mslite.lossy.examples import Examples
-from mslite.lossy.judge import run_example
-from mslite.lossy.running import Program
+from mslite.lossy.running import observed
 from mslite.quant.layers import Layer, positions
 from mslite.quant.ranges import Histogram
 from mslite.quant.rounding import MAX_BLOCK
@@ -40,14 +38,6 @@ class Survey:
     @property
     def barred(self) -> set[Value]:
         return {x for x, seen in self.histograms.items() if not seen.is_usable}
-
-
-def observed(
-    graph: Graph, values: Sequence[Value], examples: Examples, title: str
-) -> Iterator[dict[Value, Array]]:
-    program = Program(graph, values)
-    for example in tracked(examples, len(examples), title):
-        yield dict(zip(values, run_example(program, example), strict=True))
 
 
 def sampled_rows(layer: Layer, x: Array, index: int, samples: int) -> Array:

@@ -1,7 +1,6 @@
 """Says why a check failed: a kernel, a pass, a layer, or a step of the user's pipeline."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from mslite.converter.blame import reference_results, replay_passes, wrong_kernel
 from mslite.errors import Error, quoted
@@ -9,6 +8,7 @@ from mslite.ir.file import attachments
 from mslite.ir.graph import Graph
 from mslite.lite.devices.opening import is_in_float16
 from mslite.replay.array_suspects import array_suspects
+from mslite.replay.checking import Result, judge
 from mslite.replay.image_suspects import image_suspects
 from mslite.replay.layers import (
     converted_graph,
@@ -22,9 +22,6 @@ from mslite.replay.output_suspects import output_suspects
 from mslite.replay.search import Search
 from mslite.samples.sample import FIRST, Arrays
 
-if TYPE_CHECKING:
-    from mslite.replay.checking import Result
-
 _LOSSY = (
     "The model is quantized or pruned, and its kernels are right on the worst sample. If the set "
     "passes with the float model, that is the cause: convert with --quant auto or --keep-float, "
@@ -32,7 +29,7 @@ _LOSSY = (
 )
 
 
-def diagnose(result: "Result", originals: Sequence[Graph]) -> list[str]:
+def diagnose(result: Result, originals: Sequence[Graph]) -> list[str]:
     runner, recorded = result._runner, result._set
     if found := _other_names(result) or _device_fault(result) or output_suspects(result):
         return found
@@ -67,7 +64,7 @@ def diagnose(result: "Result", originals: Sequence[Graph]) -> list[str]:
     return [f"The {checked} are right on the worst sample, so the weights or the inputs differ."]
 
 
-def _other_names(result: "Result") -> list[str]:
+def _other_names(result: Result) -> list[str]:
     names = [port.name for port in result._runner.interpreter.outputs]
     if set(result._set._case(result._failing()[0]).outputs) <= {FIRST, *names}:
         return []
@@ -77,10 +74,8 @@ def _other_names(result: "Result") -> list[str]:
     ]
 
 
-def _device_fault(result: "Result") -> list[str]:
+def _device_fault(result: Result) -> list[str]:
     """Every other search runs on the CPU."""
-    from mslite.replay.checking import judge
-
     interpreter, worst = result._runner.interpreter, result._failing()[0]
     if interpreter.device == "cpu":
         return []
@@ -95,7 +90,7 @@ def _device_fault(result: "Result") -> list[str]:
     return [f"Cause: the device '{interpreter.device}'. The worst sample passes on the CPU.{hint}"]
 
 
-def _input_suspects(result: "Result") -> list[str]:
+def _input_suspects(result: Result) -> list[str]:
     """A recorded model's settings have been compared already, so this is for a pipeline's."""
     head = result._set._head
     if "image" in result._runner.processing:

@@ -3,9 +3,10 @@
 import io
 from dataclasses import replace
 
+from mslite.replay.cases import class_of
 from mslite.replay.sets import ReplaySet
 from mslite.samples.runner import Runner
-from mslite.samples.sample import Picture, Sound, find_label
+from mslite.samples.sample import Picture, Sound
 
 
 def for_device(recorded: ReplaySet, runner: Runner) -> bytes:
@@ -16,8 +17,7 @@ def for_device(recorded: ReplaySet, runner: Runner) -> bytes:
         raw, decision = case.sample.raw, case.decision
         is_beyond_c = isinstance(raw, Sound | str) or (isinstance(raw, Picture) and is_frame)
         if isinstance(decision, str):
-            number = find_label(decision, runner.labels)
-            decision = len(runner.labels) if number is None else number
+            decision = class_of(decision, runner.labels)
         made._put(
             replace(case, decision=decision, prepared=runner.feed(raw) if is_beyond_c else {})
         )

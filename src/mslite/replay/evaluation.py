@@ -9,11 +9,11 @@ from mslite._progress import tracked
 from mslite._text import choose
 from mslite.errors import Error
 from mslite.replay.opening import open_cases
-from mslite.samples.decisions import decision, score_rows, scores_name
+from mslite.samples.decisions import class_count, decision
 from mslite.samples.runner import Runner
 from mslite.samples.sample import Sample, class_name
 
-_NORMAL_QUANTILE = 1.96  # Of a 95% interval.
+NORMAL_QUANTILE = 1.96  # Of a 95% interval.
 
 
 @dataclass(frozen=True)
@@ -71,8 +71,7 @@ def evaluate(runner: Runner, samples: Any) -> Evaluation:
                 "the model's first output is neither a class nor a score for each class",
                 "for a single score, convert with a threshold under [scores]",
             )
-        name = scores_name(outputs, runner.roles)
-        count = score_rows(outputs[name]).shape[1] if name else math.inf
+        count = class_count(outputs, runner.roles)
         if not -1 <= label < count:
             raise Error(
                 f"sample '{case.sample.name}' has label {label}, but the model has {count} classes",
@@ -98,6 +97,6 @@ def _label(sample: Sample, labels: tuple[str, ...]) -> int:
 
 
 def _wilson_interval(correct: int, total: int) -> list[float]:
-    z = _NORMAL_QUANTILE
+    z = NORMAL_QUANTILE
     spread = z * math.sqrt(correct * (total - correct) / total + z * z / 4)
     return [min(max((correct + z * z / 2 + x) / (total + z * z), 0), 1) for x in (-spread, spread)]

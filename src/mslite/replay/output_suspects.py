@@ -2,19 +2,17 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from mslite._dtypes import is_discrete
 from mslite.ir.types import Array
 from mslite.replay.cases import Case
+from mslite.replay.checking import Result
 from mslite.replay.comparison import by_name, magnitude
 from mslite.samples.decisions import Roles, score_rows, scores_name
 from mslite.samples.sample import Arrays
-
-if TYPE_CHECKING:
-    from mslite.replay.checking import Result
 
 Pair = tuple[Array, Array]
 """The golden scores and the model's, in rows."""
@@ -29,7 +27,7 @@ class Suspect(NamedTuple):
     shows: Callable[[Array, Array], bool]
 
 
-def output_suspects(result: "Result") -> list[str]:
+def output_suspects(result: Result) -> list[str]:
     if not (worst := list(_pairs(result, result._failing()[:_TRIED_SAMPLES]))):
         return _shifted_classes(result)
     for explanation, align, _ in _suspects(result):
@@ -40,7 +38,7 @@ def output_suspects(result: "Result") -> list[str]:
     return []
 
 
-def evident_suspect(result: "Result") -> Suspect | None:
+def evident_suspect(result: Result) -> Suspect | None:
     """One that has to be undone before a second mistake, in the inputs, can be found."""
     worst = [pair for pair, _ in _pairs(result, result._failing()[:_TRIED_SAMPLES])]
     return next((x for x in _suspects(result) if worst and all(x.shows(*y) for y in worst)), None)
@@ -55,13 +53,13 @@ def score_pair(case: Case, found: Arrays, roles: Roles) -> tuple[str, Pair] | No
     return name, (a, b)
 
 
-def _pairs(result: "Result", indices: Iterable[int]) -> Iterator[tuple[Pair, float]]:
+def _pairs(result: Result, indices: Iterable[int]) -> Iterator[tuple[Pair, float]]:
     for case in map(result._set._case, indices):
         if found := score_pair(case, result._runner.run(case.sample)[1], result._runner.roles):
             yield found[1], result._tolerances[case.tag].error
 
 
-def _shifted_classes(result: "Result") -> list[str]:
+def _shifted_classes(result: Result) -> list[str]:
     offsets = [
         row.found - row.expected
         for row in result._rows
@@ -72,7 +70,7 @@ def _shifted_classes(result: "Result") -> list[str]:
     return [_offset(offsets[0], result._runner.processing.get("scores", {}))]
 
 
-def _suspects(result: "Result") -> Iterator[Suspect]:
+def _suspects(result: Result) -> Iterator[Suspect]:
     settings = result._runner.processing.get("scores", {})
     for offset in 1, -1, 2, -2:
         yield Suspect(

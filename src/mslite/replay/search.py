@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,13 +12,10 @@ from mslite._progress import tracked
 from mslite.errors import Error
 from mslite.ir.types import Array
 from mslite.replay.cases import Case
-from mslite.replay.checking import judge
+from mslite.replay.checking import Result, judge
 from mslite.replay.comparison import Difference, by_name, magnitude
 from mslite.replay.output_suspects import evident_suspect, score_pair
 from mslite.samples.sample import Arrays
-
-if TYPE_CHECKING:
-    from mslite.replay.checking import Result
 
 Attempt = Callable[[Case], Arrays]
 """Gives the model's outputs for a sample that is prepared in some other way."""
@@ -29,7 +26,7 @@ WORST_LOSS = 1e3
 class Search:
     """Judges attempts on the worst samples, with any evident mistake in the scores undone."""
 
-    def __init__(self, result: "Result") -> None:
+    def __init__(self, result: Result) -> None:
         self.result, self.second_cause = result, evident_suspect(result)
         failing = result._failing()
         numeric = [index for index in failing if result._rows[index].difference.error]

@@ -35,6 +35,12 @@ def score_rows(y: NDArray[Any]) -> NDArray[Any]:
     return y.reshape(1, -1) if y.size in y.shape else y
 
 
+def class_count(outputs: Arrays, roles: Roles) -> float:
+    """Infinite where no scores show it."""
+    name = scores_name(outputs, roles)
+    return score_rows(outputs[name]).shape[1] if name else np.inf
+
+
 def decision(outputs: Arrays, roles: Roles) -> int | None:
     """The class of the batch's first sample: -1 below a threshold, and None if there are none."""
     return next(iter(decisions(outputs, roles)), None)

@@ -50,7 +50,7 @@ _COLUMNS = (
 )
 
 
-class Sample(NamedTuple):
+class Listed(NamedTuple):
     path: Path
     name: str
     """The path inside the folder, with forward slashes."""
@@ -61,7 +61,7 @@ class Sample(NamedTuple):
 @dataclass(frozen=True)
 class Folder:
     path: Path
-    samples: Sequence[Sample]
+    samples: Sequence[Listed]
     """Sorted by name."""
     labels: Sequence[str]
     """Each label once, sorted, with those of empty class folders. Just files have none."""
@@ -107,7 +107,7 @@ def list_folder(path: PathLike) -> Folder:
         classes = [name for name in classes if name not in occupied]
     if not names:
         raise Error(f"'{root}' has no samples", "put images, WAV, .txt, .npy or .npz files in it")
-    samples = [Sample(root / name, name, labels.get(name) or None) for name in names]
+    samples = [Listed(root / name, name, labels.get(name) or None) for name in names]
     return Folder(root, samples, sorted({*classes, *labels.values()} - {""}), bool(tables))
 
 

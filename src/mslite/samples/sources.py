@@ -11,8 +11,7 @@ from mslite._text import read_table, read_text
 from mslite.errors import Error
 from mslite.lite._arrays import load_arrays
 from mslite.samples.audio import read_sound
-from mslite.samples.folders import Folder, kind_of, list_folder
-from mslite.samples.folders import Sample as Listed
+from mslite.samples.folders import Folder, Listed, kind_of, list_folder
 from mslite.samples.images import read_image
 from mslite.samples.rows import LABEL, Rows
 from mslite.samples.sample import Picture, Raw, Sample
@@ -80,7 +79,7 @@ def _from_folder(folder: Folder, names: Collection[str], labels: Sequence[str]) 
             raw, known = read_raw(path), classes.get(name, (None, ""))
             label = raw.pop(LABEL, None) if isinstance(raw, dict) and LABEL not in names else None
             if label is not None:
-                known = classes.get(name, _read_label(label))
+                known = classes.get(name, read_label(label))
             yield Sample(name, raw, *known, _numbers(label)), str(path)
 
     return Samples(len(folder.samples), read)
@@ -105,7 +104,7 @@ def _from_rows(rows: Rows) -> Samples:
         for index, (arrays, label) in enumerate(rows):
             name, (first, *others) = f"row {index}", arrays.values()
             is_text = not others and first.dtype.kind == "U" and first.size == 1
-            known = (None, "") if label is None else _read_label(label)
+            known = (None, "") if label is None else read_label(label)
             given = {key: array.copy() for key, array in arrays.items()}
             yield Sample(name, first.item() if is_text else arrays, *known, _numbers(label)), given
 
@@ -130,7 +129,7 @@ def _numbers(label: Any) -> Any:
     return label if label is not None and label.dtype.kind in "biuf" else None
 
 
-def _read_label(label: Any) -> tuple[int | None, str]:
+def read_label(label: Any) -> tuple[int | None, str]:
     """A class's name, its number, or a one-hot row."""
     if label.size == 1 and label.dtype.kind in "US":
         return None, str(label.astype(str).item())

@@ -26,7 +26,7 @@ from mslite.tuning.losses import divergence, may_be_logits, squared_error
 from mslite.tuning.trunk import Prepared, giving, image_entry, starting_at
 from mslite.tuning.views import varied
 
-HELD_OUT_EVERY = 10
+_HELD_OUT_EVERY = 10
 _MAX_HELD_OUT, _CHECKS = 64, 4
 _MOMENTUM, _SQUARE_MOMENTUM, _WARM_UP = 0.9, 0.99, 0.1
 
@@ -37,7 +37,6 @@ class Hint(NamedTuple):
     student: Value
     teacher: Value
     channels: Array
-    weight: float = 1
 
 
 @dataclass(frozen=True)
@@ -108,7 +107,7 @@ def distill(
 
 def split(count: int) -> tuple[list[int], list[int]]:
     """The samples to learn from, and those that are held out."""
-    judges = range(count)[1 :: max(HELD_OUT_EVERY, math.ceil(count / _MAX_HELD_OUT))]
+    judges = range(count)[1 :: max(_HELD_OUT_EVERY, math.ceil(count / _MAX_HELD_OUT))]
     return [i for i in range(count) if i not in judges], list(judges)
 
 
@@ -188,7 +187,7 @@ class _Lesson:
             if hint:
                 target = target.take(Term(build, build.constant(hint.channels)), target.rank - 1)
             error, spread = squared_error(y, target)
-            losses.append(error / (spread + 1e-12) * (hint.weight if hint else 1))
+            losses.append(error / (spread + 1e-12))
             if not hint and may_be_logits(port.value):
                 losses.append(divergence(y, target))
         forward = build.finish([Port("loss", total(losses).value)])

@@ -16,7 +16,7 @@ from mslite.ir.types import Array
 from mslite.lossy.examples import Examples
 from mslite.lossy.job import Job
 from mslite.lossy.spool import Spool
-from mslite.prune.walk import Walk
+from mslite.lossy.walk import Walk
 from mslite.quant.layers import Layer
 from mslite.quant.weights.refitting import largest, refitted
 from mslite.quant.weights.tensors import MAX_SAMPLES, Tied, find_tensors

@@ -6,13 +6,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mslite._progress import tracked
 from mslite.ir.graph import Graph, Node
 from mslite.ir.transforms.compressed import by_rows, weights_of
 from mslite.ir.types import Array
 from mslite.lossy.examples import Examples
 from mslite.lossy.job import Job
-from mslite.lossy.running import Program
+from mslite.lossy.running import observed
 from mslite.quant.layers import Layer
 from mslite.quant.rounding import ROWS_WANTED, Nearest, round_adaptively
 
@@ -97,9 +96,8 @@ def _observe(
 ) -> Iterator[tuple[Tied, Seen | None]]:
     samples = samples[:MAX_SAMPLES]
     values = list(dict.fromkeys(layer.x for layers in readers.values() for layer in layers))
-    program, parts = Program(graph, values), {tied: list[Array]() for tied in readers}
-    for seed, sample in enumerate(tracked(samples, len(samples), "Watching the layers' inputs")):
-        arrays = dict(zip(values, program(sample.inputs), strict=True))
+    parts = {tied: list[Array]() for tied in readers}
+    for seed, arrays in enumerate(observed(graph, values, samples, "Watching the layers' inputs")):
         for tied, layers in readers.items():
             most = -(-ROWS_WANTED // (len(samples) * len(layers)))
             parts[tied] += [x.rows(arrays[x.x], most, seed) for x in layers if arrays[x.x].size]

@@ -2,15 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from mslite.ir.graph import Graph
 from mslite.lite import Model
 from mslite.lite._arrays import Arrays
+from mslite.replay.checking import Result
 from mslite.samples.runner import Runner
-
-if TYPE_CHECKING:
-    from mslite.replay.checking import Result
 
 
 class Variant(NamedTuple):
@@ -44,7 +42,7 @@ class Subject:
     name: str
     source: Any = None
     originals: Sequence[Graph] = ()
-    result: "Result | None" = None
+    result: Result | None = None
     findings: Sequence[str] = ()
     failures: Sequence[str] = ()
     trail: Trail = field(default_factory=Trail)
