@@ -15,7 +15,7 @@ from mslite.ir.builder import Builder
 from mslite.ir.file.read import damaged, read_model
 from mslite.ir.graph import Graph, Port, Value
 from mslite.ir.operator import Operator
-from mslite.ir.transforms.inlining import inline
+from mslite.ir.transforms.inlining import inline, with_subgraphs
 from mslite.ir.types import TensorType
 
 
@@ -44,9 +44,8 @@ def _rebuilt(graph: Graph, shapes: Shapes) -> Graph:
         return build.input(port.name, of, port.axis_names, port.state)
 
     def emit(op: Any, inputs: Sequence[Any]) -> Sequence[Value]:
-        inner = {name: _rebuilt(x, {}) for name, x in vars(op).items() if isinstance(x, Graph)}
-        op = replace(op, **inner)
-        if inner and not _fits_subgraphs(op, [x.type for x in inputs]):
+        op = with_subgraphs(op, lambda held: _rebuilt(held, {}))
+        if not _fits_subgraphs(op, inputs):
             raise damaged(f"{op.name} '{build.source}' does not match its subgraphs")
         return build.emit(op, inputs)
 
@@ -55,21 +54,22 @@ def _rebuilt(graph: Graph, shapes: Shapes) -> Graph:
     return build.finish(outputs, graph.name)
 
 
-def _fits_subgraphs(op: Operator, inputs: list[TensorType]) -> bool:
+def _fits_subgraphs(op: Operator, inputs: Sequence[Value]) -> bool:
     if isinstance(op, ops.If):
         return _takes(op.then_branch, inputs[1:]) and _takes(op.else_branch, inputs[1:])
     if isinstance(op, ops.Loop):
-        counters = TensorType(DType.INT64, ()), TensorType(DType.BOOL, ())
+        counters = (Value(TensorType(dtype, ())) for dtype in (DType.INT64, DType.BOOL))
         most = min(len(inputs) - 2, len(op.body.outputs) - 1)
         return 0 <= op.carried <= most and _takes(op.body, [*counters, *inputs[2:]])
-    assert isinstance(op, ops.CustomGradient)
-    given = [*inputs[: op.results], *inputs[op.results + op.arguments :]]
-    return 0 <= op.results <= len(inputs) - op.arguments and _takes(op.backward, given)
+    if isinstance(op, ops.CustomGradient):
+        given = [*inputs[: op.results], *inputs[op.results + op.arguments :]]
+        return 0 <= op.results <= len(inputs) - op.arguments and _takes(op.backward, given)
+    return True
 
 
-def _takes(graph: Graph, types: Sequence[TensorType]) -> bool:
-    return len(graph.inputs) == len(types) and all(
-        (port.value.dtype, port.value.rank) == (of.dtype, of.rank)
-        and all(map(dims.may_equal, port.value.shape, of.shape))
-        for port, of in zip(graph.inputs, types, strict=True)
+def _takes(graph: Graph, given: Sequence[Value]) -> bool:
+    return len(graph.inputs) == len(given) and all(
+        (port.value.dtype, port.value.rank) == (x.dtype, x.rank)
+        and all(map(dims.may_equal, port.value.shape, x.shape))
+        for port, x in zip(graph.inputs, given, strict=True)
     )

@@ -16,6 +16,7 @@ from mslite.ir.dims import Symbolic
 from mslite.ir.evaluate import EvaluationError, apply_reference, evaluate
 from mslite.ir.graph import Graph, Node, Value
 from mslite.ir.operator import Operator
+from mslite.ir.transforms.inlining import with_subgraphs
 from mslite.ir.types import Array, TensorType
 from mslite.lite import Model
 
@@ -187,8 +188,7 @@ def _noisy_results(graph: Graph, inputs: list[Array]) -> Iterator[list[Array]]:
 
 def _with_noise(graph: Graph, random: np.random.Generator, sign: int) -> Graph:
     def noisy(node: Node) -> Node:
-        op: Any = node.op
-        inner = {name: _with_noise(held, random, sign) for name, held in node.subgraphs.items()}
-        return replace(node, op=_Noisy(op=replace(op, **inner), random=random, sign=sign))
+        op = with_subgraphs(node.op, lambda held: _with_noise(held, random, sign))
+        return replace(node, op=_Noisy(op=op, random=random, sign=sign))
 
     return replace(graph, nodes=list(map(noisy, graph.nodes)))

@@ -46,14 +46,13 @@ class Signature:
         if not isinstance(dynamic_axes, Mapping | None):
             raise Error(f"{dynamic_axes!r} are no dynamic axes", _AXES_EXAMPLE)
         self._axes = dict(dynamic_axes or {})
-        inherits_axes = dynamic_axes is None and self._loaded
-        if inherits_axes and self._loaded:
-            self._axes = _axes_of(self._loaded._graph.inputs, self.input_names)
+        if inherited := self._loaded if dynamic_axes is None else None:
+            self._axes = _axes_of(inherited._graph.inputs, self.input_names)
         self.axis_names = [
             self._labels(name, x.ndim)
             for name, x in zip(self.input_names, self.examples, strict=True)
         ]
-        self.sizes = {} if inherits_axes else self._example_sizes()
+        self.sizes = {} if inherited else self._example_sizes()
         """By the name that the user gave a dynamic axis. A loaded model's names bind nothing."""
 
     def symbolic_types(self) -> list[TensorType]:

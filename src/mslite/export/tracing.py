@@ -1,7 +1,6 @@
 """The graph of a function, with its parameters as named constants."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,7 +12,7 @@ from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Graph, Port, Value, Weight
 from mslite.ir.terms import Term
-from mslite.ir.transforms.inlining import inline, same_inputs
+from mslite.ir.transforms.inlining import inline, same_inputs, with_subgraphs
 from mslite.train.core import randomness
 from mslite.train.core.context import array_of
 from mslite.train.core.tensor import Parameter, Tensor
@@ -62,8 +61,7 @@ def _emit_storable(build: Builder, op: Any, inputs: Sequence[Any]) -> Sequence[V
         return inputs
     if isinstance(op, ops.Region):
         return inline(build, op.body, inputs, partial(_emit_storable, build))
-    inner = {name: _storable(held) for name, held in vars(op).items() if isinstance(held, Graph)}
-    return build.emit(replace(op, **inner), inputs)
+    return build.emit(with_subgraphs(op, _storable), inputs)
 
 
 def _storable(graph: Graph) -> Graph:

@@ -9,6 +9,10 @@ def negate(build: Builder, x: Value) -> Value:
     return build(ops.Mul(), x, -1)
 
 
+def plus(build: Builder, x: Value, addend: Value | None) -> Value:
+    return build(ops.Add(), x, addend) if addend else x
+
+
 def if_negative(build: Builder, x: Value, then: Operand, otherwise: Operand) -> Value:
     return build(ops.Where(), build(ops.Less(), x, 0), then, otherwise)
 

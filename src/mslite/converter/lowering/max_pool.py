@@ -1,5 +1,7 @@
 """Max pooling by gathering each window: it is exact for any type, and tells where maxima lie."""
 
+from mslite.converter.lowering.indexing import positions
+from mslite.converter.lowering.windows import padding_before
 from mslite.ir import dims
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
@@ -22,10 +24,10 @@ def max_pool_with_places(
         shape[axis], shape[len(spatial) + axis] = cells.shape
         scaled = build(ops.Mul(), offsets, build.sizes([size]))
         offsets = build(ops.Add(), scaled, build.reshape(cells, shape))
-    positions, window = dims.product(counts), dims.product(op.kernel)
-    offsets = build.reshape(offsets, (positions, window))
+    windows, window = dims.product(counts), dims.product(op.kernel)
+    offsets = build.reshape(offsets, (windows, window))
     seen = build(ops.Gather(axis=2), build.reshape(x, (*planes, dims.product(spatial))), offsets)
-    starts = build(ops.Mul(), _column(build, positions), build.sizes([window]))
+    starts = build(ops.Mul(), positions(build, windows, 1), build.sizes([window]))
     best = build(ops.Add(), build(ops.ArgMax(axis=3), seen), starts)
     offset = build(ops.Gather(axis=0), build.reshape(offsets, (offsets.type.size,)), best)
     offset, places = build.reshape(offset, planes + counts), []
@@ -35,18 +37,12 @@ def max_pool_with_places(
     return build.reshape(build.reduce(seen, ops.Reduction.MAX, [3]), planes + counts), places[::-1]
 
 
-def _column(build: Builder, count: Dim) -> Value:
-    return build.reshape(build(ops.Iota(), build.sizes([count])), (count, 1))
-
-
 def _cells(build: Builder, op: ops.Pool, axis: int, size: Dim, count: Dim) -> Value:
     """[count, kernel] coordinates. A cell in the padding repeats its window's nearest real one."""
     stride, dilation, kernel = op.strides[axis], op.dilations[axis], op.kernel[axis]
-    before: Dim = op.pads[axis]
-    if op.padding != ops.Padding.EXPLICIT:
-        total = dims.maximum((count - 1) * stride + (kernel - 1) * dilation + 1 - size, 0)
-        before = (total + (op.padding == ops.Padding.SAME_LOWER)) // 2
-    start = build(ops.Sub(), build(ops.Mul(), _column(build, count), stride), build.sizes([before]))
+    before = padding_before(op, axis, size, kernel, count)
+    steps = build(ops.Mul(), positions(build, count, 1), stride)
+    start = build(ops.Sub(), steps, build.sizes([before]))
     last = build.sizes([size - 1])
     lowest = build(ops.Div(), build(ops.Sub(), dilation - 1, start), dilation)
     highest = build(ops.Div(), build(ops.Sub(), last, start), dilation)

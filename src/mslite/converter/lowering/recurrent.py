@@ -29,7 +29,7 @@ def dense(x: Term, weight: Term) -> Term:
 
 
 def split_gates(x: Term, count: int, axis: int) -> list[Term]:
-    width = x.value.shape[axis] // count
+    width = x.shape[axis] // count
     return [x.slice(axis, width * i, width * (i + 1)) for i in range(count)]
 
 
@@ -94,7 +94,7 @@ class GruCell(Cell):
 
     def step(self, x: Term, state: list[Term], capture: Capture) -> list[Term]:
         (hidden,) = state
-        width = self.weight.value.shape[1]
+        width = self.weight.shape[1]
 
         def product(source: Term, start: int, stop: int) -> Term:
             rows = 0, start * width, stop * width
@@ -124,7 +124,7 @@ def recur(
     `projected` is [steps, batch, gates * hidden]: the input times its weights, plus the bias. Past
     a sequence's own length, its state stands still and its output is zero.
     """
-    build, (steps, batch, _) = projected.build, projected.value.shape
+    build, (steps, batch, _) = projected.build, projected.shape
     last = size_term(build, steps) - 1
     limits = lengths and lengths.cast(DType.INT64).reshape(batch, 1)
 
@@ -137,5 +137,5 @@ def recur(
         held = [new.where(is_live, old) for new, old in zip(following, state, strict=True)]
         return held, following[0].where(is_live, 0)
 
-    final, outputs = repeat(build, steps, initial, step, initial[0].value.shape)
+    final, outputs = repeat(build, steps, initial, step, initial[0].shape)
     return final, outputs.take(last - size_term(build, steps).count_up()) if backward else outputs

@@ -112,9 +112,7 @@ def _shrinks(size: Dim, length: Dim | Value) -> bool:
 
 
 def _resize_axis(x: Term, axis: int, to: Stretch, how: Resampling) -> Term:
-    size, length = (
-        size_term(x.build, n).cast(DType.FLOAT64) for n in (x.value.shape[axis], to.length)
-    )
+    size, length = (size_term(x.build, n).cast(DType.FLOAT64) for n in (x.shape[axis], to.length))
     new, old = to.scale or (length, size)
     samples = size_term(x.build, to.length).count_up().cast(DType.FLOAT64)
     at = _coordinates(samples, size, length, (new, old), to.region, how.coordinates)
@@ -127,7 +125,7 @@ def _resize_axis(x: Term, axis: int, to: Stretch, how: Resampling) -> Term:
     else:
         y = _filter(x, axis, at, how)
     if how.coordinates == Coordinates.TF_CROP_AND_RESIZE:
-        y = y.where(at.within(0, size - 1).along(axis, x.value.rank), how.fill)
+        y = y.where(at.within(0, size - 1).along(axis, x.rank), how.fill)
     return y
 
 
@@ -184,7 +182,7 @@ def _weight(distance: Term, cell: Term, size: Term, how: Resampling) -> Term:
 
 def _filter(x: Term, axis: int, at: Term, how: Resampling) -> Term:
     """One gather for each of the filter's few taps, and one element-wise program over them."""
-    size = size_term(x.build, x.value.shape[axis]).cast(DType.FLOAT64)
+    size = size_term(x.build, x.shape[axis]).cast(DType.FLOAT64)
     radius, below = how.interpolation.value, at.floor()
     cells = [below + offset for offset in range(1 - radius, radius + 1)]
     weights = [_weight(abs(cell - at), cell, size, how) for cell in cells]
@@ -192,21 +190,21 @@ def _filter(x: Term, axis: int, at: Term, how: Resampling) -> Term:
         whole = total(weights)
         weights = [weight / whole.where(abs(whole) > 0, 1) for weight in weights]
     return total(
-        x.take(_index(cell, size), axis) * weight.cast(x.value.dtype).along(axis, x.value.rank)
+        x.take(_index(cell, size), axis) * weight.cast(x.dtype).along(axis, x.rank)
         for cell, weight in zip(cells, weights, strict=True)
     )
 
 
 def _filter_widely(x: Term, axis: int, at: Term, width: Term, how: Resampling) -> Term:
     """A filter stretched by `width`. Its taps may be many, so they get an axis of their own."""
-    shape, (length,) = x.value.shape, at.value.shape
+    shape, (length,) = x.shape, at.shape
     size = size_term(x.build, shape[axis]).cast(DType.FLOAT64)
     radius = (width.where(size_term(x.build, length) > 0, 1) * how.interpolation.value).ceil()
     at = at.reshape(length, 1)
     cells = at.floor() + ((2 * radius).count_up().cast(DType.FLOAT64) + 1 - radius)
     weights = _weight(abs(cells - at) / width, cells, size, how)
     whole = weights.reduce(ops.Reduction.SUM, 1)
-    weights = (weights / whole.where(abs(whole) > 0, 1)).cast(x.value.dtype)
+    weights = (weights / whole.where(abs(whole) > 0, 1)).cast(x.dtype)
     rows = x.reshape(dims.product(shape[:axis]), shape[axis], dims.product(shape[axis + 1 :]))
     y = (rows.take(_index(cells, size), 1) * weights.along(2, 4)).reduce(ops.Reduction.SUM, 2)
     return y.reshape(*shape[:axis], length, *shape[axis + 1 :])

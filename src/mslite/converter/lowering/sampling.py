@@ -35,7 +35,7 @@ class Tap(NamedTuple):
 
 def taps(at: Term, size: Dim, interpolation: Interpolation, outside: Outside) -> list[Tap]:
     """The neighbours of the coordinates `at`. The nearest of two is the even one."""
-    radius, last = interpolation.value, (size_term(at.build, size) - 1).cast(at.value.dtype)
+    radius, last = interpolation.value, (size_term(at.build, size) - 1).cast(at.dtype)
     if interpolation == Interpolation.NEAREST:
         cells, weights = [at.apply(ops.Round())], [at.like(1)]
     else:
@@ -66,8 +66,8 @@ def weighed_neighbours(
     ]
     for corner in itertools.product(*scaled):
         row = reduce(Term.__add__, (tap.cell for tap in corner), first_row)
-        weight = reduce(Term.__mul__, (tap.weight for tap in corner)).cast(rows.value.dtype)
-        yield rows.take(row) * weight.reshape(*weight.value.shape, 1)
+        weight = reduce(Term.__mul__, (tap.weight for tap in corner)).cast(rows.dtype)
+        yield rows.take(row) * weight.reshape(*weight.shape, 1)
 
 
 def _moved_inside(cell: Term, last: Term, outside: Outside) -> Term:

@@ -14,6 +14,13 @@ def dense_strides(shape: Sequence[Dim]) -> list[Dim]:
     return [dims.product(shape[axis + 1 :]) for axis in range(len(shape))]
 
 
+def padding_before(window: ops.Window, axis: int, size: Dim, cells: Dim, positions: Dim) -> Dim:
+    if window.padding == ops.Padding.EXPLICIT:
+        return window.pads[axis]
+    reach = (positions - 1) * window.strides[axis] + (cells - 1) * window.dilations[axis] + 1
+    return (dims.maximum(reach - size, 0) + int(window.padding == ops.Padding.SAME_LOWER)) // 2
+
+
 def window_coordinates(
     build: Builder,
     window: ops.Window,
@@ -27,11 +34,7 @@ def window_coordinates(
         zip(_grid(build, positions), _grid(build, kernel), strict=True)
     ):
         stride, dilation = window.strides[axis], window.dilations[axis]
-        before: Dim = window.pads[axis]
-        if window.padding != ops.Padding.EXPLICIT:
-            reach = (positions[axis] - 1) * stride + (kernel[axis] - 1) * dilation + 1
-            is_lower = int(window.padding == ops.Padding.SAME_LOWER)
-            before = (dims.maximum(reach - sizes[axis], 0) + is_lower) // 2
+        before = padding_before(window, axis, sizes[axis], kernel[axis], positions[axis])
         coordinates.append((at * stride - size_term(build, before)).along(0, 2) + cell * dilation)
     return coordinates
 

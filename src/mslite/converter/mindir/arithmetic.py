@@ -8,8 +8,8 @@ import numpy as np
 
 from mslite._dtypes import DType
 from mslite.converter.mindir.primitive import PRIMITIVES, Item, primitive, tensor
+from mslite.converter.node_errors import NodeError
 from mslite.converter.onnx.calls import OnnxCalls
-from mslite.converter.onnx.node import NodeError
 from mslite.ir.graph import Value
 
 

@@ -16,8 +16,8 @@ from mslite.converter.mindir.primitive import PRIMITIVES, Item, apply, tensor
 from mslite.converter.mindir.stored import MONAD, declared_dtype, read_attribute, read_tensor
 from mslite.converter.mindir.structure import Choice, Closure, bind, is_data, leaves, make_tuple
 from mslite.converter.missing import SUPPLIED, refuse_missing
+from mslite.converter.node_errors import NodeError
 from mslite.converter.onnx.calls import OnnxCalls
-from mslite.converter.onnx.node import NodeError
 from mslite.converter.onnx.tensors import computed_dtype
 from mslite.errors import Error
 from mslite.ir import operators as ops

@@ -10,8 +10,8 @@ from mslite.converter.mindir.primitive import (
     tensor,
     vector,
 )
+from mslite.converter.node_errors import NodeError, normal_axis
 from mslite.converter.onnx.calls import OnnxCalls
-from mslite.converter.onnx.node import NodeError, normal_axis
 from mslite.ir import dims
 from mslite.ir.graph import Value
 

@@ -11,8 +11,8 @@ from mslite.converter.mindir.primitive import (
     tensor,
     vector,
 )
+from mslite.converter.node_errors import NodeError, normal_axis
 from mslite.converter.onnx.calls import OnnxCalls
-from mslite.converter.onnx.node import NodeError, normal_axis
 from mslite.ir.graph import Value
 
 # Each part is a node, and the file gives only their number.

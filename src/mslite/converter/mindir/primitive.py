@@ -12,8 +12,8 @@ from typing import Any, TypeAlias, TypeVar
 
 from mslite._dtypes import DType
 from mslite.converter.mindir.stored import operand_dtype
+from mslite.converter.node_errors import NodeError
 from mslite.converter.onnx.calls import OnnxCalls, constant
-from mslite.converter.onnx.node import NodeError
 from mslite.converter.onnx.tensors import computed_dtype
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Value

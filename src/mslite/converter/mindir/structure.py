@@ -6,8 +6,8 @@ from mslite._dtypes import DType
 from mslite.converter.mindir.messages import Message
 from mslite.converter.mindir.primitive import Item, elements, integer, primitive, tensor
 from mslite.converter.mindir.stored import MONAD
+from mslite.converter.node_errors import NodeError
 from mslite.converter.onnx.calls import OnnxCalls
-from mslite.converter.onnx.node import NodeError
 from mslite.ir.graph import Value
 
 # A tuple of two copies of a tuple, over and over, would be tiny in the file and endless to walk.

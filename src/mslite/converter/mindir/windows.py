@@ -12,8 +12,8 @@ from mslite.converter.mindir.primitive import (
     require_channels_first,
     vector,
 )
+from mslite.converter.node_errors import NodeError
 from mslite.converter.onnx.calls import OnnxCalls
-from mslite.converter.onnx.node import NodeError
 from mslite.ir.graph import Value
 
 _PAD_MODES = {0: "pad", 1: "same", 2: "valid"}

@@ -4,7 +4,8 @@ from mslite._dtypes import DType
 from mslite.converter.lowering.einsum import einsum
 from mslite.converter.lowering.indexing import gather_nd, positions
 from mslite.converter.lowering.loops import Capture, repeat
-from mslite.converter.onnx.node import NodeError, OnnxNode, importer, normal_axis
+from mslite.converter.node_errors import NodeError, normal_axis
+from mslite.converter.onnx.node import OnnxNode, importer
 from mslite.ir import dims
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
@@ -50,7 +51,7 @@ def determinant(build: Builder, node: OnnxNode) -> Value:
 def _eliminate_column(step: Term, state: list[Term], _: Capture) -> tuple[list[Term], Term]:
     """A step of Gaussian elimination, and its pivot: negated if it took a swap of rows."""
     (a,), build, step = state, step.build, step.reshape(1)
-    rows = Term(build, positions(build, a.value.shape[1], 1))
+    rows = Term(build, positions(build, a.shape[1], 1))
     best = abs(a.take(step, 2)).where(rows >= step, -1).apply(ops.ArgMax(axis=1))
     pivot_row = Term(build, gather_nd(build, a.value, best.value, batch_axes=1))
     pivot = pivot_row.take(step, 2)

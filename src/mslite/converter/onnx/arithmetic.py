@@ -10,8 +10,9 @@ from mslite._dtypes import DType
 from mslite.converter.lowering import elementary
 from mslite.converter.lowering.elementary import if_negative, negate, softplus
 from mslite.converter.lowering.guards import unless
+from mslite.converter.node_errors import NodeError
 from mslite.converter.onnx.held import Held
-from mslite.converter.onnx.node import NodeError, OnnxNode, importer
+from mslite.converter.onnx.node import OnnxNode, importer
 from mslite.converter.onnx.tensors import computed_dtype, declared_dtype
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder, Operand

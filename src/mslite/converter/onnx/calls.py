@@ -9,8 +9,9 @@ import onnx
 from onnx import AttributeProto, helper, numpy_helper
 
 from mslite._dtypes import DType
+from mslite.converter.node_errors import NodeError
 from mslite.converter.onnx import functions
-from mslite.converter.onnx.node import IMPORTERS, NodeError, OnnxNode
+from mslite.converter.onnx.node import IMPORTERS, OnnxNode
 from mslite.converter.onnx.scope import Budget, ModelFacts, Scope, expand
 from mslite.converter.onnx.survey import MAX_ADDED_NODES
 from mslite.converter.onnx.tensors import computed_dtype

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import onnx
 
 from mslite.converter.lowering.guards import unless
+from mslite.converter.node_errors import NodeError
 from mslite.converter.onnx.held import Held
-from mslite.converter.onnx.node import NodeError, OnnxNode, importer
+from mslite.converter.onnx.node import OnnxNode, importer
 from mslite.converter.onnx.scope import LimitError, NeedsLaterNodesError, Scope
 from mslite.converter.onnx.subgraph import Subgraph, tensors
 from mslite.errors import Error

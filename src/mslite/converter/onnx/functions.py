@@ -6,7 +6,8 @@ from typing import Any
 import onnx
 from onnx import defs, helper
 
-from mslite.converter.onnx.node import NodeError, domain_of
+from mslite.converter.node_errors import NodeError
+from mslite.converter.onnx.node import domain_of
 from mslite.converter.onnx.structure import all_nodes
 from mslite.ir.graph import Value
 

@@ -1,7 +1,8 @@
 """AffineGrid. ONNX's own body for it squeezes without axes, which loses a batch of one."""
 
 from mslite.converter.lowering.axes import element, reshape_to
-from mslite.converter.onnx.node import NodeError, OnnxNode, importer
+from mslite.converter.node_errors import NodeError
+from mslite.converter.onnx.node import OnnxNode, importer
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Value

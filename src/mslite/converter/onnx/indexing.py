@@ -1,6 +1,7 @@
 """ONNX's operators that make or follow indices."""
 
 from mslite._dtypes import DType
+from mslite.converter.lowering.indexing import true_coordinates
 from mslite.converter.onnx.arithmetic import ceil
 from mslite.converter.onnx.node import OnnxNode, importer
 from mslite.ir import operators as ops
@@ -31,9 +32,7 @@ def range_node(build: Builder, node: OnnxNode) -> Value:
 
 @importer("NonZero")
 def non_zero(build: Builder, node: OnnxNode) -> Value:
-    flags = build.cast(node[0], DType.BOOL)
-    count = build.reduce(build.cast(flags, DType.INT64), ops.Reduction.SUM, range(flags.rank))
-    return build(ops.NonZero(), flags, count)
+    return true_coordinates(build, build.cast(node[0], DType.BOOL))
 
 
 @importer("Trilu")

@@ -4,7 +4,8 @@ from typing import Any
 
 from mslite._dtypes import DType
 from mslite.converter.lowering.max_pool import max_pool_with_places
-from mslite.converter.onnx.node import NodeError, OnnxNode, importer
+from mslite.converter.node_errors import NodeError
+from mslite.converter.onnx.node import OnnxNode, importer
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Value

@@ -6,8 +6,9 @@ import numpy as np
 
 from mslite._dtypes import DType
 from mslite.converter.lowering.guards import unless
+from mslite.converter.node_errors import NodeError, normal_axis, widened
 from mslite.converter.onnx.held import Growing, Held
-from mslite.converter.onnx.node import NodeError, OnnxNode, importer, normal_axis
+from mslite.converter.onnx.node import OnnxNode, importer
 from mslite.converter.onnx.scope import Scope
 from mslite.converter.onnx.sequences import extended, stack
 from mslite.converter.onnx.subgraph import Subgraph, tensors
@@ -15,7 +16,7 @@ from mslite.ir import dims
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Value
-from mslite.ir.types import OperandError, TensorType
+from mslite.ir.types import TensorType
 
 Turn = Callable[[Subgraph, Value, Value, list[Value]], list[Value]]
 """(body, iteration, condition, carried) to [condition, *carried, *scanned]."""
@@ -29,15 +30,9 @@ def _loop(
         body = Subgraph(outer)
         iteration, going = (body.input(TensorType(t, ())) for t in (DType.INT64, DType.BOOL))
         results = turn(body, iteration, going, [body.input(of) for of in carried])
-        try:
-            widened = list(map(ops.either_type, carried, (y.type for y in results[1:])))
-        except OperandError as error:
-            raise NodeError(f"a carried value changes its type or rank: {error}") from None
-        if len(widened) < len(carried):
-            raise NodeError("the body gives too few results")
-        if list(map(str, widened)) == list(map(str, carried)):
+        if not (wider := widened(carried, results[1:])):
             break
-        carried = widened
+        carried = wider
     captured = list(body.captured)
     op = ops.Loop(body=body.finish(results, captured), carried=len(initial))
     return list(outer.build.emit(op, [limit, condition, *initial, *captured]))

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from onnx import helper
 
 from mslite._dtypes import DType
+from mslite.converter.lowering.elementary import plus
 from mslite.converter.lowering.indexing import positions
-from mslite.converter.onnx.node import IMPORTERS, NodeError, OnnxNode, importer
+from mslite.converter.node_errors import NodeError
+from mslite.converter.onnx.node import IMPORTERS, OnnxNode, importer
 from mslite.converter.onnx.scope import Scope
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
@@ -23,10 +25,6 @@ _ACTIVATIONS = {
     "Selu": ("alpha", "gamma"),
     "Clip": ("min", "max"),
 }
-
-
-def plus(build: Builder, x: Value, addend: Value | None) -> Value:
-    return build(ops.Add(), x, addend) if addend else x
 
 
 @importer("com.microsoft.Gelu", "com.microsoft.BiasGelu", "com.microsoft.FastGelu")

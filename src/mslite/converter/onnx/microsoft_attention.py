@@ -17,7 +17,8 @@ from mslite.converter.lowering.heads import (
     stack_groups,
     write_cache,
 )
-from mslite.converter.onnx.node import NodeError, OnnxNode, importer
+from mslite.converter.node_errors import NodeError
+from mslite.converter.onnx.node import OnnxNode, importer
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.dims import Dim
@@ -53,13 +54,13 @@ def _known(size: Dim) -> int:
 
 
 def _scale(node: OnnxNode, q: Term) -> float:
-    return node.attribute("scale", 0.0) or 1 / math.sqrt(_known(q.value.shape[3]))
+    return node.attribute("scale", 0.0) or 1 / math.sqrt(_known(q.shape[3]))
 
 
 def _token_places(given: Term, tokens: Dim) -> Term:
     """One number is the place of the first token."""
     given = given.cast(DType.INT64)
-    return given if given.value.rank == 2 else given.reshape(1, 1) + places_of(given, tokens)
+    return given if given.rank == 2 else given.reshape(1, 1) + places_of(given, tokens)
 
 
 @importer("com.microsoft.RotaryEmbedding")
@@ -71,15 +72,15 @@ def rotary_embedding(build: Builder, node: OnnxNode) -> Value:
     if turned:
         cos, sin = (table.slice(1, 0, turned // 2) for table in (cos, sin))
     if node[0].rank == 3:
-        x = split_heads(x, heads or _known(node[0].shape[2] // (2 * cos.value.shape[1])))
-    places = _token_places(_input(node, 1), x.value.shape[2])
+        x = split_heads(x, heads or _known(node[0].shape[2] // (2 * cos.shape[1])))
+    places = _token_places(_input(node, 1), x.shape[2])
     y = rotate(x, cos, sin, places, node.attribute("interleaved", 0))
     return (merge_heads(y) if node[0].rank == 3 else y).value
 
 
 def _visible_keys(padding: Term, batch: Dim, keys: Dim) -> Term:
     """[batch, 1, queries or 1, keys], from flags, or from each sequence's end and start."""
-    shape = padding.value.shape
+    shape = padding.shape
     if len(shape) in (2, 3):
         return (padding > 0).reshape(shape[0], 1, *[1] * (3 - len(shape)), *shape[1:])
     if len(shape) != 1:
@@ -98,7 +99,7 @@ def _attend_masked(
     node: OnnxNode, qkv: list[Term], padding: Term | None, bias: Term | None, past: Dim
 ) -> Value:
     q, k, v = qkv
-    (batch, _, queries, _), keys = q.value.shape, k.value.shape[2]
+    (batch, _, queries, _), keys = q.shape, k.shape[2]
     fill, mask = node.attribute("mask_filter_value", -10000.0), bias
     if padding:
         added = q.like(0).where(_visible_keys(padding, batch, keys), fill)
@@ -122,22 +123,22 @@ def attention(build: Builder, node: OnnxNode) -> list[Value]:
     qkv = [split_heads(x, heads) for x in qkv]
     if past:
         qkv[1:] = (join([pick(past, 0, index), x], 2) for index, x in enumerate(qkv[1:]))
-    cached = past.value.shape[3] if past else 0
+    cached = past.shape[3] if past else 0
     y = _attend_masked(node, qkv, _optional(node, 3), _optional(node, 5), cached)
     if not any(node.output_names[1:]):
         return [y]
-    return [y, join([x.reshape(1, *x.value.shape) for x in qkv[1:]], 0).value]
+    return [y, join([x.reshape(1, *x.shape) for x in qkv[1:]], 0).value]
 
 
 def _unpacked_heads(node: OnnxNode, heads: int) -> list[Term]:
     """Queries, keys and values, from any of MultiHeadAttention's layouts."""
     parts: list[Term] = []
     for x in filter(None, (_optional(node, index) for index in range(3))):
-        if x.value.rank == 5:  # [batch, tokens, heads, parts, features]
+        if x.rank == 5:  # [batch, tokens, heads, parts, features]
             count = 2 if parts else 3
             parts += [pick(x, 3, part).transpose(0, 2, 1, 3) for part in range(count)]
         else:
-            parts.append(x if x.value.rank == 4 else split_heads(x, heads))
+            parts.append(x if x.rank == 4 else split_heads(x, heads))
     if len(parts) != 3:
         raise NodeError("the keys or the values are missing")
     return parts
@@ -149,7 +150,7 @@ def multi_head_attention(build: Builder, node: OnnxNode) -> list[Value]:
     heads, bias, past = node.attribute("num_heads"), _optional(node, 3), node.optional(6)
     qkv = _unpacked_heads(node, heads)
     if bias:
-        features = [x.value.shape[3] for x in qkv]
+        features = [x.shape[3] for x in qkv]
         # Keys and values that come as heads come from a cache, and already have their bias.
         key = node.optional(1)
         biased = features[:1] if key and key.rank == 4 else features
@@ -182,7 +183,7 @@ def group_query_attention(build: Builder, node: OnnxNode) -> list[Value]:
     if shared < 1 or heads % shared:
         raise NodeError(f"{heads} heads do not make {shared} groups")
     q, k, v = _grouped_heads(node, heads, shared)
-    batch, _, queries, _ = q.value.shape
+    batch, _, queries, _ = q.shape
     totals = _input(node, 5).cast(DType.INT64).reshape(batch, 1) + 1
     # A first prompt may be padded, and is then longer than its total.
     places = (totals - size_term(build, queries)).at_least(0) + places_of(q, queries)
@@ -195,7 +196,7 @@ def group_query_attention(build: Builder, node: OnnxNode) -> list[Value]:
     used = size_term(build, 0), length, size_term(build, 1)
     k, v = (cache.apply(ops.Slice(axes=(2,)), *used) for cache in caches)
 
-    keys, own = places_of(q, k.value.shape[2]), places.reshape(batch, 1, queries, 1)
+    keys, own = places_of(q, k.shape[2]), places.reshape(batch, 1, queries, 1)
     visible, window = keys < totals.reshape(batch, 1, 1, 1), node.attribute("local_window_size", -1)
     if node.attribute("causal", 1):
         visible &= keys <= own
@@ -213,5 +214,5 @@ def group_query_attention(build: Builder, node: OnnxNode) -> list[Value]:
         if cap or sink
         else attend(q, k, v, mask, scale)
     )
-    y = merge_heads(y.reshape(batch, heads, queries, v.value.shape[3]))
+    y = merge_heads(y.reshape(batch, heads, queries, v.shape[3]))
     return [y.value, *(cache.value for cache in caches)]

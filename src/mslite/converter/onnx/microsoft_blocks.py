@@ -3,8 +3,10 @@
 import numpy as np
 
 from mslite._dtypes import DType
-from mslite.converter.onnx.microsoft import apply_plain, plus
-from mslite.converter.onnx.node import NodeError, OnnxNode, importer
+from mslite.converter.lowering.elementary import plus
+from mslite.converter.node_errors import NodeError
+from mslite.converter.onnx.microsoft import apply_plain
+from mslite.converter.onnx.node import OnnxNode, importer
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Value

@@ -5,7 +5,8 @@ import numpy as np
 from mslite._dtypes import DType
 from mslite.converter.lowering import axes as run_time
 from mslite.converter.lowering.axes import element, reshape_to, spread
-from mslite.converter.onnx.node import NodeError, OnnxNode, importer, known_integers, normal_axis
+from mslite.converter.node_errors import NodeError, normal_axis
+from mslite.converter.onnx.node import OnnxNode, importer, known_integers
 from mslite.ir import dims
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder

@@ -6,7 +6,8 @@ import numpy as np
 
 from mslite._dtypes import DType
 from mslite.converter.lowering.indexing import positions
-from mslite.converter.onnx.node import NodeError, OnnxNode, importer
+from mslite.converter.node_errors import NodeError
+from mslite.converter.onnx.node import OnnxNode, importer
 from mslite.ir import dims
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder

@@ -8,9 +8,9 @@ import onnx
 from onnx import AttributeProto, helper
 
 from mslite._dtypes import DType
+from mslite.converter.node_errors import NodeError, normal_axis
 from mslite.converter.onnx.held import Absent, Held
 from mslite.converter.onnx.tensors import read_sparse_tensor, read_tensor
-from mslite.errors import Error
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Value
 
@@ -21,10 +21,6 @@ Importer = Callable[[Builder, "OnnxNode"], Value | Sequence[Held]]
 IMPORTERS: dict[str, Importer] = {}
 F = TypeVar("F", bound=Importer)
 _REQUIRED: Any = object()
-
-
-class NodeError(Error):
-    """Names no node: the scope adds that."""
 
 
 def domain_of(domain: str) -> str:
@@ -132,9 +128,3 @@ def known_integers(vector: Value) -> list[int] | None:
     if vector.data is not None:
         return list(vector.data.tolist())
     return [] if vector.shape == (0,) else vector.type.known_integers()
-
-
-def normal_axis(axis: int, rank: int) -> int:
-    if not -rank <= axis < rank:
-        raise NodeError(f"axis {axis} does not exist in {rank} dimensions")
-    return axis % rank

@@ -3,7 +3,8 @@
 import numpy as np
 
 from mslite._dtypes import DType
-from mslite.converter.onnx.node import NodeError, OnnxNode, importer, normal_axis
+from mslite.converter.node_errors import NodeError, normal_axis
+from mslite.converter.onnx.node import OnnxNode, importer
 from mslite.converter.onnx.reduction import log_sum_exp
 from mslite.ir import dims
 from mslite.ir import operators as ops

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mslite._dtypes import DType
-from mslite.converter.onnx.node import NodeError, OnnxNode, importer
+from mslite.converter.node_errors import NodeError
+from mslite.converter.onnx.node import OnnxNode, importer
 from mslite.converter.onnx.tensors import computed_dtype, declared_dtype
 from mslite.ir import dims
 from mslite.ir.builder import Builder
@@ -43,7 +44,7 @@ def _linear(blocks: Term, bits: int, has_offset: bool) -> Term:
     steps = _nibbles(blocks, at + 4 if bits == 5 else at).cast(DType.FLOAT32)
     if bits == 5:
         fifth_bits = (_BYTES[:, None] >> np.arange(8)) % 2 * 16
-        steps += _decode(fifth_bits, blocks.slice(1, at, at + 4)).reshape(*steps.value.shape)
+        steps += _decode(fifth_bits, blocks.slice(1, at, at + 4)).reshape(*steps.shape)
     if has_offset:
         return _half(blocks, 0) * steps + _half(blocks, 2)
     return _half(blocks, 0) * (steps - (1 << (bits - 1)))

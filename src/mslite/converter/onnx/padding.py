@@ -1,9 +1,10 @@
 """ONNX's Pad. The modes that repeat the input are gathers."""
 
 from mslite.converter.lowering.axes import spread
+from mslite.converter.node_errors import NodeError, normal_axis
 from mslite.converter.onnx.arithmetic import clip, floored
 from mslite.converter.onnx.movement import slice_axis
-from mslite.converter.onnx.node import NodeError, OnnxNode, importer, normal_axis
+from mslite.converter.onnx.node import OnnxNode, importer
 from mslite.ir import dims
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder

@@ -4,8 +4,9 @@ import math
 from dataclasses import replace
 
 from mslite._dtypes import DType
+from mslite.converter.node_errors import NodeError
 from mslite.converter.onnx.layers import channels_first, channels_last, window_of
-from mslite.converter.onnx.node import NodeError, OnnxNode, importer
+from mslite.converter.onnx.node import OnnxNode, importer
 from mslite.ir import dims
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder

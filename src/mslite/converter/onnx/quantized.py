@@ -8,8 +8,9 @@ from onnx import TensorProto
 from mslite._dtypes import DType
 from mslite.converter.lowering import quantized
 from mslite.converter.lowering.quantized import Grid
+from mslite.converter.node_errors import NodeError, normal_axis
 from mslite.converter.onnx.layers import channels_first, channels_last
-from mslite.converter.onnx.node import IMPORTERS, NodeError, OnnxNode, importer, normal_axis
+from mslite.converter.onnx.node import IMPORTERS, OnnxNode, importer
 from mslite.converter.onnx.tensors import NARROW_DTYPES, computed_dtype, declared_dtype
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder

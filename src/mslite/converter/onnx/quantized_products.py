@@ -4,6 +4,7 @@ import numpy as np
 
 from mslite._dtypes import DType
 from mslite.converter.lowering import quantized
+from mslite.converter.lowering.elementary import plus
 from mslite.converter.onnx.layers import channels_first, channels_last, window_of
 from mslite.converter.onnx.node import OnnxNode, importer
 from mslite.converter.onnx.quantized import fixed_grid
@@ -120,14 +121,10 @@ def q_gemm(build: Builder, node: OnnxNode) -> Value:
     return build(ops.Mul(), _scaled(build, sums, node[1], node[4]), alpha)
 
 
-def _with_bias(build: Builder, y: Value, bias: Value | None) -> Value:
-    return build(ops.Add(), y, bias) if bias else y
-
-
 @importer("com.microsoft.MatMulIntegerToFloat")
 def matmul_integer_to_float(build: Builder, node: OnnxNode) -> Value:
     sums = _matmul(build, node[0], node[1], node.optional(4), node.optional(5))
-    return _with_bias(build, _scaled(build, sums, node[2], node[3]), node.optional(6))
+    return plus(build, _scaled(build, sums, node[2], node[3]), node.optional(6))
 
 
 @importer("com.microsoft.DynamicQuantizeMatMul")
@@ -136,4 +133,4 @@ def dynamic_quantize_matmul(build: Builder, node: OnnxNode) -> Value:
     zero = build.cast(zero, DType.UINT8)
     a = quantized.quantize(build, node[0], scale, zero)
     sums = _matmul(build, a, node[1], zero, node.optional(3))
-    return _with_bias(build, _scaled(build, sums, scale, node[2]), node.optional(4))
+    return plus(build, _scaled(build, sums, scale, node[2]), node.optional(4))

@@ -16,7 +16,8 @@ from mslite.converter.lowering.recurrent import (
     split_gates,
     tanh,
 )
-from mslite.converter.onnx.node import NodeError, OnnxNode, importer
+from mslite.converter.node_errors import NodeError
+from mslite.converter.onnx.node import OnnxNode, importer
 from mslite.ir import dims
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
@@ -65,7 +66,7 @@ def recurrent(build: Builder, node: OnnxNode) -> list[Value]:
         return x.transpose(1, 0, 2) if is_batch_first else x
 
     x, lengths = time_major(Term(build, node[0])), node.optional(_LENGTHS)
-    steps, batch, _ = x.value.shape
+    steps, batch, _ = x.shape
     zeros = x.like(0).apply(ops.Expand(), Term(build, build.sizes([len(backwards), batch, hidden])))
     given = [node.optional(_STATE + i) for i in range(2 if node.op_type == "LSTM" else 1)]
     initial = [time_major(Term(build, state)) if state else zeros for state in given]

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from mslite._dtypes import DType
 from mslite.converter.lowering import axes as run_time
+from mslite.converter.node_errors import normal_axis
 from mslite.converter.onnx.movement import without_axes
-from mslite.converter.onnx.node import OnnxNode, importer, normal_axis
+from mslite.converter.onnx.node import OnnxNode, importer
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Value

@@ -7,8 +7,9 @@ from mslite._dtypes import DType
 from mslite.converter.lowering.loops import Capture, repeat
 from mslite.converter.lowering.resize import Interpolation
 from mslite.converter.lowering.sampling import Outside, Tap, taps, weighed_neighbours
+from mslite.converter.node_errors import NodeError
 from mslite.converter.onnx.layers import channels_first, channels_last
-from mslite.converter.onnx.node import NodeError, OnnxNode, importer
+from mslite.converter.onnx.node import OnnxNode, importer
 from mslite.ir import dims
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
@@ -24,7 +25,7 @@ Pooling = Callable[[Term, Term, Extents], Term]
 
 def _pool_each(x: Value, boxes: Term, images: Term, bins: list[int], pool: Pooling) -> Value:
     build = boxes.build
-    if x.rank != 4 or boxes.value.rank != 2 or not dims.may_equal(boxes.value.shape[1], 4):
+    if x.rank != 4 or boxes.rank != 2 or not dims.may_equal(boxes.shape[1], 4):
         raise NodeError("it takes images of four dimensions, and a matrix with a box in each row")
     if len(bins) != 2 or min(bins) < 1:
         raise NodeError("the result needs a positive height and width")
@@ -35,20 +36,20 @@ def _pool_each(x: Value, boxes: Term, images: Term, bins: list[int], pool: Pooli
 
     def step(index: Term, state: list[Term], capture: Capture) -> tuple[list[Term], Term]:
         box, inner = capture(boxes).take(index), capture(pixels)
-        batch, height, width, channels = inner.value.shape
+        batch, height, width, channels = inner.shape
         left, top, right, bottom = (box.slice(0, i, i + 1) for i in range(4))
         extents = [(top, bottom, height, bins[0]), (left, right, width, bins[1])]
         rows = inner.reshape(batch * height * width, channels)
         y = pool(rows, capture(first_rows).take(index), extents)
         return state, y.reshape(*bins, channels)
 
-    _, pooled = repeat(build, boxes.value.shape[0], [], step, [*bins, x.shape[1]])
+    _, pooled = repeat(build, boxes.shape[0], [], step, [*bins, x.shape[1]])
     return channels_first(build, pooled.value)
 
 
 def _crosswise(table: Term, axis: int) -> Term:
     """One axis's [bins, samples] in [bins down, bins across, samples down, samples across]."""
-    bins, samples = table.value.shape
+    bins, samples = table.shape
     return table.reshape(*((1, bins, 1, samples) if axis else (bins, 1, samples, 1)))
 
 
@@ -62,7 +63,7 @@ def roi_align(build: Builder, node: OnnxNode) -> Value:
     ratio = node.attribute("sampling_ratio", 0)
 
     def axis_taps(axis: int, start: Term, end: Term, size: Dim, bins: int) -> list[Tap]:
-        dtype, build = start.value.dtype, start.build
+        dtype, build = start.dtype, start.build
         span = (end - start if shift else (end - start).at_least(1)) / bins
         count = size_term(build, ratio) if ratio > 0 else span.ceil()
         # An empty region gets one sample, which weighs nothing.
@@ -95,7 +96,7 @@ def roi_align(build: Builder, node: OnnxNode) -> Value:
 def max_roi_pool(build: Builder, node: OnnxNode) -> Value:
     def axis_cells(axis: int, start: Term, end: Term, size: Dim, bins: int) -> tuple[Term, Term]:
         """The cells of each bin, and whether it has any. A short bin repeats its last."""
-        dtype, build = start.value.dtype, start.build
+        dtype, build = start.dtype, start.build
         span, length = (end - start + 1).at_least(1) / bins, size_term(build, size).cast(dtype)
         number = size_term(build, bins).count_up().cast(dtype).along(0, 2)
         first = ((number * span).floor() + start).clip(0, length)

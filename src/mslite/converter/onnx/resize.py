@@ -16,7 +16,8 @@ from mslite.converter.lowering.resize import (
     Stretch,
     resize,
 )
-from mslite.converter.onnx.node import NodeError, OnnxNode, importer, normal_axis
+from mslite.converter.node_errors import NodeError, normal_axis
+from mslite.converter.onnx.node import OnnxNode, importer
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.dims import Dim

@@ -4,8 +4,9 @@ from mslite._dtypes import DType
 from mslite.converter.lowering.resize import Interpolation
 from mslite.converter.lowering.sampling import Outside, taps, weighed_neighbours
 from mslite.converter.lowering.windows import dense_strides, window_coordinates
+from mslite.converter.node_errors import NodeError
 from mslite.converter.onnx.layers import channels_first, channels_last, window_of
-from mslite.converter.onnx.node import NodeError, OnnxNode, importer
+from mslite.converter.onnx.node import OnnxNode, importer
 from mslite.converter.onnx.resize import choice
 from mslite.ir import dims
 from mslite.ir import operators as ops
@@ -56,7 +57,7 @@ def deform_conv(build: Builder, node: OnnxNode) -> Value:
     node.ignore("kernel_shape")  # The weights say the same.
     x, weight = (Term(build, channels_last(build, node[index])) for index in range(2))
     window, groups = ops.Window(**window_of(node)), node.attribute("offset_group", 1)
-    (batch, *sizes, channels), (filters, *kernel, depth) = x.value.shape, weight.value.shape
+    (batch, *sizes, channels), (filters, *kernel, depth) = x.shape, weight.shape
     cells, rank = dims.product(kernel), len(sizes)
     if not isinstance(cells, int) or groups < 1:
         raise NodeError("it needs a window of a static size, and at least one offset group")
@@ -73,7 +74,7 @@ def deform_conv(build: Builder, node: OnnxNode) -> Value:
 
     regular = window_coordinates(build, window, sizes, kernel, positions)
     axes = [
-        taps(at.cast(x.value.dtype).along(1, 3) + shift, size, Interpolation.LINEAR, Outside.ZEROS)
+        taps(at.cast(x.dtype).along(1, 3) + shift, size, Interpolation.LINEAR, Outside.ZEROS)
         for at, shift, size in zip(regular, by_cell(node[2], rank), sizes, strict=True)
     ]
     if mask := node.optional(4):

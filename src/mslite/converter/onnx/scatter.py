@@ -6,7 +6,8 @@ from functools import partial
 from mslite._dtypes import DType
 from mslite.converter.lowering import indexing
 from mslite.converter.lowering.indexing import positions
-from mslite.converter.onnx.node import NodeError, OnnxNode, importer, normal_axis
+from mslite.converter.node_errors import NodeError, normal_axis
+from mslite.converter.onnx.node import OnnxNode, importer
 from mslite.converter.onnx.tensors import computed_dtype, declared_dtype
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder

@@ -8,9 +8,10 @@ from pathlib import Path
 import onnx
 
 from mslite.converter.missing import SUPPLIED
+from mslite.converter.node_errors import NodeError
 from mslite.converter.onnx import functions
 from mslite.converter.onnx.held import Absent, Held
-from mslite.converter.onnx.node import IMPORTERS, NodeError, OnnxNode, operator_name
+from mslite.converter.onnx.node import IMPORTERS, OnnxNode, operator_name
 from mslite.converter.onnx.structure import names_read, running_order, source_name
 from mslite.converter.onnx.tensors import read_sparse_tensor, read_tensor
 from mslite.errors import Error

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from mslite._dtypes import DType
+from mslite.converter.node_errors import NodeError, normal_axis
 from mslite.converter.onnx.held import Absent, Growing, Held, Listed, Stacked
 from mslite.converter.onnx.movement import slice_axis, split_by, without_axes
-from mslite.converter.onnx.node import NodeError, OnnxNode, importer, normal_axis
+from mslite.converter.onnx.node import OnnxNode, importer
 from mslite.converter.onnx.scope import Scope
 from mslite.converter.onnx.subgraph import tensors
 from mslite.ir import dims

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 from mslite._dtypes import DType
-from mslite.converter.onnx.node import NodeError, OnnxNode, importer, normal_axis
+from mslite.converter.node_errors import NodeError, normal_axis
+from mslite.converter.onnx.node import OnnxNode, importer
 from mslite.converter.onnx.tensors import computed_dtype, declared_dtype
 from mslite.ir import dims
 from mslite.ir import operators as ops
@@ -17,36 +18,36 @@ _MEL_BREAK_HERTZ = 700
 
 def _as_size(build: Builder, number: Value) -> Dim:
     """A number that only the run can tell becomes the length of a vector."""
-    return size_term(build, number).count_up().value.shape[0]
+    return size_term(build, number).count_up().shape[0]
 
 
 def _fitted(x: Term, axis: int, length: Dim) -> Term:
     """Cropped, or padded with zeros, at the end of an axis."""
-    pads: list[Dim] = [0] * (2 * x.value.rank)
-    pads[x.value.rank + axis] = length - x.value.shape[axis]
+    pads: list[Dim] = [0] * (2 * x.rank)
+    pads[x.rank + axis] = length - x.shape[axis]
     return x.apply(ops.Pad(), Term(x.build, x.build.sizes(pads)), 0)
 
 
 def _complex(x: Term) -> Term:
-    parts = x.value.shape[-1]
+    parts = x.shape[-1]
     if isinstance(parts, int) and parts not in (1, 2):
         raise NodeError(f"the last axis has {parts} elements, not one (real) or two (complex)")
-    return _fitted(x, x.value.rank - 1, 2)
+    return _fitted(x, x.rank - 1, 2)
 
 
 def _around_axis(x: Term, axis: Value) -> tuple[Term, Callable[[Term], Term]]:
     """`x` as [before, along, after, parts], and the way back for a result of that form."""
-    build, (*shape, parts), known = x.build, x.value.shape, axis.type.known_integers()
+    build, (*shape, parts), known = x.build, x.shape, axis.type.known_integers()
     if known:
-        at = normal_axis(known[0], x.value.rank)
+        at = normal_axis(known[0], x.rank)
         if at == len(shape):
             raise NodeError("the last axis holds real and imaginary parts, not a signal")
         before, after = shape[:at], shape[at + 1 :]
         lines = x.reshape(dims.product(before), shape[at], dims.product(after), parts)
-        return lines, lambda y: y.reshape(*before, y.value.shape[1], *after, y.value.shape[3])
+        return lines, lambda y: y.reshape(*before, y.shape[1], *after, y.shape[3])
 
     given, sizes = size_term(build, axis), Term(build, build.sizes(shape))
-    chosen, axes = (given + x.value.rank).where(given < 0, given), size_term(build, len(shape))
+    chosen, axes = (given + x.rank).where(given < 0, given), size_term(build, len(shape))
     numbers = axes.count_up()
     outer, inner = (
         sizes.where(side, 1).reduce(ops.Reduction.PRODUCT, 0)
@@ -54,7 +55,7 @@ def _around_axis(x: Term, axis: Value) -> tuple[Term, Callable[[Term], Term]]:
     )
 
     def restore(y: Term) -> Term:
-        length, last = (size_term(build, y.value.shape[i]) for i in (1, 3))
+        length, last = (size_term(build, y.shape[i]) for i in (1, 3))
         new = length.where(numbers.apply(ops.Equal(), chosen), sizes)
         return y.apply(ops.Reshape(), join([new, last], 0))
 
@@ -67,7 +68,7 @@ def _whole_spectrum(half: Term, length: Dim) -> Term:
     build = half.build
     bins = size_term(build, length).count_up()
     mirrored = size_term(build, length) - bins
-    conjugate = Term(build, build.constant([1, -1], half.value.dtype))
+    conjugate = Term(build, build.constant([1, -1], half.dtype))
     signs = conjugate.where((mirrored < bins).along(1, 4), 1)
     return _fitted(half, 1, length // 2 + 1).take(bins.at_most(mirrored), 1) * signs
 
@@ -78,7 +79,7 @@ def dft(build: Builder, node: OnnxNode) -> Value:
     default_axis = node.attribute("axis", 1) if node.opset < 20 else -2
     axis = node.optional(2) or build.constant(default_axis, DType.INT64)
     x, restore = _around_axis(_complex(Term(build, node[0])), axis)
-    is_real_result, size = is_inverse and is_one_sided, x.value.shape[1]
+    is_real_result, size = is_inverse and is_one_sided, x.shape[1]
     given = node.optional(1)
     length = _as_size(build, given) if given else (size - 1) * 2 if is_real_result else size
 

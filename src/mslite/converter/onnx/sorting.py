@@ -4,7 +4,8 @@ from mslite._dtypes import DType
 from mslite.converter.lowering import indexing, suppression
 from mslite.converter.lowering.indexing import positions
 from mslite.converter.lowering.loops import Capture, repeat
-from mslite.converter.onnx.node import NodeError, OnnxNode, importer, normal_axis
+from mslite.converter.node_errors import NodeError, normal_axis
+from mslite.converter.onnx.node import OnnxNode, importer
 from mslite.ir import dims
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder

@@ -3,8 +3,9 @@
 from mslite._dtypes import MAX_RANK, DType
 from mslite.converter.lowering.conv_transpose import conv_transpose, full_length
 from mslite.converter.lowering.windows import flat_offsets, window_coordinates
+from mslite.converter.node_errors import NodeError
 from mslite.converter.onnx.layers import channels_first, channels_last, window_of
-from mslite.converter.onnx.node import NodeError, OnnxNode, importer
+from mslite.converter.onnx.node import OnnxNode, importer
 from mslite.ir import dims
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
@@ -89,7 +90,7 @@ def columns_to_image(build: Builder, node: OnnxNode) -> Value:
     )
     sums = zeros.apply(
         ops.Scatter(kind=ops.Update.ADD),
-        offsets.reshape(offsets.value.type.size),
+        offsets.reshape(offsets.size),
         columns.reshape(blocks * cells, batch * channels),
     )
     return sums.slice(0, 0, area).transpose(1, 0).reshape(batch, channels, *sizes).value
@@ -100,4 +101,4 @@ def _listed_sizes(build: Builder, vector: Value) -> list[Dim]:
     (count,) = vector.shape
     if not isinstance(count, int) or not 1 <= count <= MAX_RANK:
         raise NodeError("a shape must be a short vector whose length is known at conversion")
-    return [Term(build, vector).slice(0, i, i + 1).count_up().value.shape[0] for i in range(count)]
+    return [Term(build, vector).slice(0, i, i + 1).count_up().shape[0] for i in range(count)]

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import onnx
 
+from mslite.converter.node_errors import NodeError
 from mslite.converter.onnx.held import Held, map_tensors
-from mslite.converter.onnx.node import NodeError
 from mslite.converter.onnx.scope import Scope
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Graph, Port, Value

@@ -23,14 +23,14 @@ def _floor_mod(a: Term, b: Term) -> Term:
 
 
 def _floor_div(a: Term, b: Term) -> Term:
-    return (a / b).floor() if a.value.dtype.is_float else (a - _floor_mod(a, b)) / b
+    return (a / b).floor() if a.dtype.is_float else (a - _floor_mod(a, b)) / b
 
 
 def _shift_right(a: Term, b: Term) -> Term:
-    bits = 8 * a.value.dtype.numpy.itemsize
+    bits = 8 * a.dtype.numpy.itemsize
     count = b.clip(0, bits - 1).cast(DType.INT64)
     divisor = count.like(2).apply(ops.Pow(), count)
-    return _floor_div(a.cast(DType.INT64), divisor).cast(a.value.dtype)
+    return _floor_div(a.cast(DType.INT64), divisor).cast(a.dtype)
 
 
 def _squared(x: Term) -> Term:
@@ -55,7 +55,7 @@ _UNARY: dict[str, Callable[[Term], Term]] = {
     "RELU6": lambda x: x.clip(0, 6),
     "ROUND": _applying(ops.Round()),
     "RSQRT": lambda x: x.like(1) / x.apply(ops.Sqrt()),
-    "SIGN": lambda x: (x > 0).cast(x.value.dtype) - (x < 0).cast(x.value.dtype),
+    "SIGN": lambda x: (x > 0).cast(x.dtype) - (x < 0).cast(x.dtype),
     "SIN": _applying(ops.Sin()),
     "SQRT": _applying(ops.Sqrt()),
     "SQUARE": _squared,
@@ -139,7 +139,7 @@ def add_n(build: Builder, node: TfliteNode) -> Value:
 @importer("SELECT", "SELECT_V2")
 def select(build: Builder, node: TfliteNode) -> Value:
     condition, a = node.term(0), node.stored(1)
-    if node.name == "SELECT" and condition.value.rank == 1:  # It picks whole rows.
+    if node.name == "SELECT" and condition.rank == 1:  # It picks whole rows.
         condition = condition.along(0, a.rank)
     return build(ops.Where(), condition.value, a, node.stored(2))
 

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from mslite._dtypes import DType
-from mslite.converter.tflite.node import NodeError, TfliteNode, importer
+from mslite.converter.node_errors import NodeError, widened
+from mslite.converter.tflite.node import TfliteNode, importer
 from mslite.converter.tflite.scope import Scope
 from mslite.ir import dims
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Graph, Port, Value
-from mslite.ir.types import OperandError, TensorType
+from mslite.ir.types import TensorType
 
 
 def _operands(node: TfliteNode, first: int = 0) -> list[Value]:
@@ -67,13 +68,9 @@ def while_node(build: Builder, node: TfliteNode) -> Sequence[Value]:
     while True:  # A size that the body changes becomes dynamic, which may change another.
         scope, (_, _, *inputs) = _enter(node, counters + carried)
         results = _call(node, scope, "body_subgraph", complete(inputs))
-        try:
-            widened = list(map(ops.either_type, carried, (results[i].type for i in changing)))
-        except OperandError as error:
-            raise NodeError(f"a carried value changes its type or rank: {error}") from None
-        if list(map(str, widened)) == list(map(str, carried)):
+        if not (wider := widened(carried, (results[i] for i in changing))):
             break
-        carried = widened
+        carried = wider
     (goes_on,) = _call(node, scope, "cond_subgraph", results)
     (starts,) = _call(node, node.scope, "cond_subgraph", initial)
     body = _leave(scope, [scope.build.reshape(goes_on, ()), *(results[i] for i in changing)])

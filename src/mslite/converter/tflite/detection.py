@@ -8,8 +8,9 @@ import numpy as np
 from mslite._dtypes import DType
 from mslite.converter.lowering import indexing
 from mslite.converter.lowering.suppression import corners_of, suppress
+from mslite.converter.node_errors import NodeError
 from mslite.converter.tflite.flatbuffer import read_flat_map
-from mslite.converter.tflite.node import NodeError, TfliteNode, importer
+from mslite.converter.tflite.node import TfliteNode, importer
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Value
@@ -20,7 +21,7 @@ MAX_DETECTIONS = 1 << 16
 
 def _keep(boxes: Term, scores: Term, candidates: Term, overlap: Term, count: Term) -> Term:
     """[classes, count] indices, or -1, from [boxes, 4] corners and [classes, boxes] scores."""
-    batched = [x.reshape(1, *x.value.shape).value for x in (boxes, scores, candidates)]
+    batched = [x.reshape(1, *x.shape).value for x in (boxes, scores, candidates)]
     kept = suppress(boxes.build, batched[0], batched[1], overlap.value, count.value, batched[2])
     return Term(boxes.build, kept).reshape(*kept.shape[1:])
 
@@ -34,11 +35,11 @@ def non_max_suppression(build: Builder, node: TfliteNode) -> list[Value]:
     if node.has(5) and (node[5].data is None or np.any(node[5].data)):
         raise NodeError("soft suppression is not supported")
     scores = node.term(1)
-    row = scores.reshape(1, *scores.value.shape)
+    row = scores.reshape(1, *scores.shape)
     # Here an overlap that only reaches the threshold suppresses too.
     overlap = node.term(3) * (1 - 2.0**-24)
     kept = _keep(node.term(0), row, row > node.term(4), overlap, node.vector(2))
-    kept = kept.reshape(kept.value.shape[1])
+    kept = kept.reshape(kept.shape[1])
     results = [kept.at_least(0).cast(DType.INT32), _count(kept >= 0).reshape()]
     if node.has(5):
         results.insert(1, scores.take(kept).where(kept >= 0, 0))
@@ -56,7 +57,7 @@ def _decode(encoded: Term, anchors: Term, options: dict[str, Any]) -> Term:
 
 
 def _best(scores: Term, count: int) -> tuple[Term, Term]:
-    build, last = scores.build, scores.value.rank - 1
+    build, last = scores.build, scores.rank - 1
     values, indices = indexing.top_k(build, scores.value, build.sizes([count]), last)
     return Term(build, values), Term(build, indices)
 
@@ -87,7 +88,7 @@ def _class_by_class(boxes: Term, scores: Term, options: dict[str, Any]) -> tuple
     kept = _suppress_by_options(boxes, by_class, options, per_class)
     found = Term(build, indexing.gather_elements(build, by_class.value, kept.value, 1))
     found = found.where(kept >= 0, -math.inf)
-    size, room = kept.value.type.size, Term(build, build.sizes([0, count]))
+    size, room = kept.size, Term(build, build.sizes([0, count]))
     best, places = _best(found.reshape(size).apply(ops.Pad(), room, -math.inf), count)
     box = kept.reshape(size).apply(ops.Pad(), room, -1).take(places)
     return box, places / per_class, best
@@ -100,12 +101,12 @@ def detection_post_process(build: Builder, node: TfliteNode) -> list[Value]:
     if not 0 < max(length, options.get("detections_per_class", 0)) <= MAX_DETECTIONS:
         raise NodeError(f"it must keep from 1 to {MAX_DETECTIONS} detections")
     encoded, scores = (node.term(i).reshape(*node[i].shape[1:]) for i in range(2))
-    boxes, labels = _decode(encoded, node.term(2), options), scores.value.shape[1]
+    boxes, labels = _decode(encoded, node.term(2), options), scores.shape[1]
     scores = scores.slice(1, labels - options["num_classes"], labels)  # Without the background.
     is_regular = options.get("use_regular_nms", False)
     box, label, score = (_class_by_class if is_regular else _across_classes)(boxes, scores, options)
     found = _count(box >= 0) / (1 if is_regular else options["max_classes_per_detection"])
-    room = Term(build, build.sizes([0, length - box.value.type.size]))
+    room = Term(build, build.sizes([0, length - box.size]))
     box, label, score = (x.apply(ops.Pad(), room, -1) for x in (box, label, score))
     is_valid = box >= 0
     return [

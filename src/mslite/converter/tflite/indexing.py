@@ -2,8 +2,9 @@
 
 from mslite._dtypes import DType
 from mslite.converter.lowering import indexing
+from mslite.converter.node_errors import NodeError, normal_axis
 from mslite.converter.tflite.compressed import as_stored
-from mslite.converter.tflite.node import NodeError, TfliteNode, importer, normal_axis, with_axis
+from mslite.converter.tflite.node import TfliteNode, importer, with_axis
 from mslite.ir import dims
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
@@ -68,12 +69,12 @@ def sparse_to_dense(build: Builder, node: TfliteNode) -> Value:
 def segments(build: Builder, node: TfliteNode) -> Value:
     x, ids, is_product = node.term(0), node.vector(1), node.name.endswith("PROD")
     count = node.vector(2) if node.has(2) else ids.reduce(ops.Reduction.MAX, 0).at_least(-1) + 1
-    row = x.value.shape[node.stored(1).rank :]
+    row = x.shape[node.stored(1).rank :]
     # A negative id drops its row, into one more segment at the end.
     shape = join([count + 1, Term(build, build.sizes(row))], 0)
     start = x.like(int(is_product)).apply(ops.Expand(), shape)
     op = ops.Scatter(kind=ops.Update.MULTIPLY if is_product else ops.Update.ADD)
-    y = start.apply(op, ids.at_least(-1), x.reshape(ids.value.type.size, *row))
+    y = start.apply(op, ids.at_least(-1), x.reshape(ids.size, *row))
     return y.slice(0, 0, -1).value
 
 
@@ -81,7 +82,7 @@ def segments(build: Builder, node: TfliteNode) -> Value:
 def dynamic_update_slice(build: Builder, node: TfliteNode) -> Value:
     x, update, starts = node.stored(0), Term(build, node.stored(1)), node.vector(2)
     inside = Term(build, build.constant(True))
-    for axis, (size, length) in enumerate(zip(x.shape, update.value.shape, strict=True)):
+    for axis, (size, length) in enumerate(zip(x.shape, update.shape, strict=True)):
         if size != length:
             start = starts.slice(0, axis, axis + 1).clip(0, size_term(build, size - length))
             at, last = size_term(build, size).count_up() - start, size_term(build, length - 1)
@@ -124,11 +125,11 @@ def where(build: Builder, node: TfliteNode) -> Value:
 @importer("RANGE")
 def range_node(build: Builder, node: TfliteNode) -> Value:
     start, limit, delta = (node.term(index).reshape() for index in range(3))
-    if start.value.dtype.is_float:
+    if start.dtype.is_float:
         count = ((limit - start) / delta).ceil()
     else:
         count = (limit - start + delta - delta / abs(delta)) / delta
-    return (count.at_least(0).count_up().cast(start.value.dtype) * delta + start).value
+    return (count.at_least(0).count_up().cast(start.dtype) * delta + start).value
 
 
 @importer("MATRIX_DIAG", "MATRIX_SET_DIAG")

@@ -6,8 +6,9 @@ import numpy as np
 
 from mslite._dtypes import DType
 from mslite.converter.lowering import quantized
+from mslite.converter.node_errors import NodeError
 from mslite.converter.tflite.compressed import as_stored
-from mslite.converter.tflite.node import NodeError, TfliteNode, importer
+from mslite.converter.tflite.node import TfliteNode, importer
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Value
@@ -138,20 +139,20 @@ def log_softmax(build: Builder, node: TfliteNode) -> Value:
 @importer("L2_NORMALIZATION")
 def l2_normalization(build: Builder, node: TfliteNode) -> Value:
     x = node.term(0)
-    length = (x * x).reduce(ops.Reduction.SUM, x.value.rank - 1).apply(ops.Sqrt())
+    length = (x * x).reduce(ops.Reduction.SUM, x.rank - 1).apply(ops.Sqrt())
     return node.activate(x / length.at_least(1e-6)).value
 
 
 @importer("LOCAL_RESPONSE_NORMALIZATION")
 def local_response_normalization(build: Builder, node: TfliteNode) -> Value:
     x, options = node.term(0).cast(DType.FLOAT32), node.options
-    *pixels, channels = x.value.shape
+    *pixels, channels = x.shape
     radius = min(options["radius"], channels) if isinstance(channels, int) else options["radius"]
     cells = 2 * radius + 1
     mean = ops.AveragePool(
         kernel=(cells,), strides=(1,), dilations=(1,), pads=(radius, radius), count_padding=True
     )
-    squares = (x * x).reshape(x.value.type.size // channels, channels, 1)
+    squares = (x * x).reshape(x.size // channels, channels, 1)
     base = squares.apply(mean).reshape(*pixels, channels) * (cells * options["alpha"])
     gain: Term = (base + options["bias"]).apply(ops.Pow(), -options["beta"])
     return (x * gain).value

@@ -5,14 +5,8 @@ import itertools
 import numpy as np
 
 from mslite.converter.lowering import quantized
-from mslite.converter.tflite.node import (
-    NodeError,
-    TfliteNode,
-    importer,
-    normal_axis,
-    with_axis,
-    without_axes,
-)
+from mslite.converter.node_errors import NodeError, normal_axis
+from mslite.converter.tflite.node import TfliteNode, importer, with_axis, without_axes
 from mslite.ir import dims
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
@@ -103,11 +97,11 @@ def tile(build: Builder, node: TfliteNode) -> Value:
     x, counts = _moved(node), node.vector(1)
     for axis, known in enumerate(ops.listed_sizes(counts.value.type)):
         if known != 1:
-            before, after = x.value.shape[:axis], x.value.shape[axis + 1 :]
-            size, one = x.value.shape[axis], size_term(build, 1)
+            before, after = x.shape[:axis], x.shape[axis + 1 :]
+            size, one = x.shape[axis], size_term(build, 1)
             rows = x.reshape(dims.product(before), 1, size * dims.product(after))
             rows = rows.apply(ops.Expand(), join([one, _element(counts, axis), one], 0))
-            x = rows.reshape(*before, size * rows.value.shape[1], *after)
+            x = rows.reshape(*before, size * rows.shape[1], *after)
     return x.value
 
 
@@ -138,17 +132,17 @@ def unpack(build: Builder, node: TfliteNode) -> list[Value]:
 @importer("SPLIT")
 def split(build: Builder, node: TfliteNode) -> list[Value]:
     x, count = _moved(node, 1), len(node.outputs)
-    axis = _axis_input(node, 0, x.value.rank)
-    part = x.value.shape[axis] // count
+    axis = _axis_input(node, 0, x.rank)
+    part = x.shape[axis] // count
     return [x.slice(axis, part * index, part * (index + 1)).value for index in range(count)]
 
 
 @importer("SPLIT_V")
 def split_v(build: Builder, node: TfliteNode) -> list[Value]:
     x, lengths = _moved(node), node.vector(1)
-    axis = _axis_input(node, 2, x.value.rank)
+    axis = _axis_input(node, 2, x.rank)
     # The one length of -1 takes what the others leave.
-    rest = size_term(build, x.value.shape[axis]) - 1
+    rest = size_term(build, x.shape[axis]) - 1
     for index in range(len(node.outputs)):
         rest -= _element(lengths, index)
     parts, start, one = [], size_term(build, 0), size_term(build, 1)
@@ -164,8 +158,8 @@ def split_v(build: Builder, node: TfliteNode) -> list[Value]:
 def slice_node(build: Builder, node: TfliteNode) -> Value:
     x, starts, lengths = _moved(node), node.vector(1), node.vector(2)
     stops = (starts + lengths).where(lengths >= 0, _OPEN_END)
-    steps = Term(build, build.sizes([1] * x.value.rank))
-    return x.apply(ops.Slice(axes=tuple(range(x.value.rank))), starts, stops, steps).value
+    steps = Term(build, build.sizes([1] * x.rank))
+    return x.apply(ops.Slice(axes=tuple(range(x.rank))), starts, stops, steps).value
 
 
 @importer("STRIDED_SLICE")
@@ -182,7 +176,7 @@ def strided_slice(build: Builder, node: TfliteNode) -> Value:
         start, stop, step = (_element(vector, entry) for vector in (starts, stops, steps))
         if is_set("ellipsis", entry):
             later = sum(not is_set("new_axis", other) for other in range(entry + 1, count))
-            axis = x.value.rank - later
+            axis = x.rank - later
             continue
         if is_set("new_axis", entry):
             x = Term(build, with_axis(build, x.value, axis))
@@ -213,7 +207,7 @@ def reverse(build: Builder, node: TfliteNode) -> Value:
 def _amounts(node: TfliteNode, index: int) -> Term:
     """A list of (before, after) pairs as every before, then every after."""
     pairs = node.vector(index)
-    size = pairs.value.type.size
+    size = pairs.size
     return pairs.reshape(size // 2, 2).transpose(1, 0).reshape(size)
 
 
@@ -231,7 +225,7 @@ def pad(build: Builder, node: TfliteNode) -> Value:
 @importer("MIRROR_PAD")
 def mirror_pad(build: Builder, node: TfliteNode) -> Value:
     x, amounts, repeated = _moved(node), node.vector(1), int(bool(node.options["symmetric"]))
-    for axis, size in enumerate(x.value.shape):
+    for axis, size in enumerate(x.shape):
         before, after = (_element(amounts, 2 * axis + side) for side in range(2))
         if (before + after).value.type.known_integers() != [0]:
             last = size_term(build, size - 1)
@@ -244,7 +238,7 @@ def mirror_pad(build: Builder, node: TfliteNode) -> Value:
 @importer("SPACE_TO_DEPTH")
 def space_to_depth(build: Builder, node: TfliteNode) -> Value:
     x, block = _moved(node), node.options["block_size"]
-    batch, height, width, channels = x.value.shape
+    batch, height, width, channels = x.shape
     rows, columns = height // block, width // block
     blocks = x.reshape(batch, rows, block, columns, block * channels).transpose(0, 1, 3, 2, 4)
     return blocks.reshape(batch, rows, columns, block * block * channels).value
@@ -253,7 +247,7 @@ def space_to_depth(build: Builder, node: TfliteNode) -> Value:
 @importer("DEPTH_TO_SPACE")
 def depth_to_space(build: Builder, node: TfliteNode) -> Value:
     x, block = _moved(node), node.options["block_size"]
-    batch, height, width, depth = x.value.shape
+    batch, height, width, depth = x.shape
     blocks = x.reshape(batch, height, width, block, depth // block).transpose(0, 1, 3, 2, 4)
     return blocks.reshape(batch, height * block, width * block, depth // block // block).value
 
@@ -273,7 +267,7 @@ def _blocks(node: TfliteNode) -> tuple[list[int], Term, list[int]]:
 def space_to_batch(build: Builder, node: TfliteNode) -> Value:
     blocks, amounts, order = _blocks(node)
     x = _moved(node).apply(ops.Pad(), amounts, _real_zero(node))
-    batch, *sizes, channels = x.value.shape
+    batch, *sizes, channels = x.shape
     counts: list[Dim] = [size // block for size, block in zip(sizes, blocks, strict=True)]
     x = x.reshape(batch, *itertools.chain(*zip(counts, blocks, strict=True)), channels)
     return x.transpose(*order).reshape(batch * dims.product(blocks), *counts, channels).value
@@ -282,7 +276,7 @@ def space_to_batch(build: Builder, node: TfliteNode) -> Value:
 @importer("BATCH_TO_SPACE_ND")
 def batch_to_space(build: Builder, node: TfliteNode) -> Value:
     x, (blocks, amounts, order) = _moved(node), _blocks(node)
-    stacked, *counts, channels = x.value.shape
+    stacked, *counts, channels = x.shape
     batch = stacked // dims.product(blocks)
     x = x.reshape(*blocks, batch, *counts, channels).transpose(*np.argsort(order))
     x = x.reshape(batch, *(n * block for n, block in zip(counts, blocks, strict=True)), channels)

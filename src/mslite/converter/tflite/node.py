@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, TypeVar
 
 from mslite._dtypes import DType
 from mslite.converter.lowering.quantized import UNBOUNDED, Grid, Range
+from mslite.converter.node_errors import NodeError
 from mslite.converter.tflite.model import Operation
 from mslite.converter.tflite.tensors import Tensor
-from mslite.errors import Error
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Value
@@ -41,10 +41,6 @@ def layers_in_floats() -> Iterator[None]:
         yield
     finally:
         _in_floats.reset(token)
-
-
-class NodeError(Error):
-    """Names no node: the scope adds that."""
 
 
 def importer(*names: str) -> Callable[[F], F]:
@@ -116,12 +112,6 @@ def clip(x: Term, bounds: Range) -> Term:
     low, high = bounds
     x = x.at_least(low) if low > -math.inf else x
     return x.at_most(high) if high < math.inf else x
-
-
-def normal_axis(axis: int, rank: int) -> int:
-    if not -rank <= axis < rank:
-        raise NodeError(f"axis {axis} does not exist in {rank} dimensions")
-    return axis % rank
 
 
 def without_axes(build: Builder, x: Value, axes: Sequence[int]) -> Value:

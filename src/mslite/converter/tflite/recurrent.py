@@ -4,7 +4,9 @@ from collections.abc import Callable, Sequence
 
 from mslite._dtypes import DType
 from mslite.converter.lowering.loops import repeat
-from mslite.converter.tflite.node import NodeError, TfliteNode, importer
+from mslite.converter.lowering.recurrent import dense
+from mslite.converter.node_errors import NodeError
+from mslite.converter.tflite.node import TfliteNode, importer
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Value
@@ -34,17 +36,13 @@ def _write_state(node: TfliteNode, index: int, state: Term) -> None:
         node.scope.variables.write(node.tensor(index), state.value)
 
 
-def _times(x: Term, weight: Term) -> Term:
-    return x.apply(ops.MatMul(transpose_b=True), weight)
-
-
 def _run_cell(node: TfliteNode, cell: Cell, state_indices: Sequence[int]) -> Value:
     x, states = node.term(0), [_read_state(node, index) for index in state_indices]
     given = [i for i in range(1, node.input_count) if node.has(i) and i not in state_indices]
     parameters = {index: node.term(index) for index in given}
     is_sequence = "time_major" in node.options
     order = (0, 1, 2) if node.options.get("time_major") else (1, 0, 2)
-    rows = x.transpose(*order) if is_sequence else x.reshape(1, *x.value.shape)
+    rows = x.transpose(*order) if is_sequence else x.reshape(1, *x.shape)
 
     def step(at: Term, old: list[Term], capture: Callable[[Term], Term]) -> tuple[list[Term], Term]:
         # Constants belong to no graph, and stay constants so that they are packed only once.
@@ -55,7 +53,7 @@ def _run_cell(node: TfliteNode, cell: Cell, state_indices: Sequence[int]) -> Val
         new = cell(capture(rows).take(at), old, inner)
         return new, new[0]
 
-    finals, y = repeat(node.build, rows.value.shape[0], states, step, states[0].value.shape)
+    finals, y = repeat(node.build, rows.shape[0], states, step, states[0].shape)
     y = y.transpose(*order) if is_sequence else finals[0]
     for index, state in zip(state_indices, finals, strict=True):
         _write_state(node, index, state)
@@ -65,7 +63,7 @@ def _run_cell(node: TfliteNode, cell: Cell, state_indices: Sequence[int]) -> Val
 @importer("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN")
 def rnn(build: Builder, node: TfliteNode) -> Value:
     def cell(x: Term, states: Sequence[Term], given: dict[int, Term]) -> list[Term]:
-        return [node.activate(_times(x, given[1]) + _times(states[0], given[2]) + given[3])]
+        return [node.activate(dense(x, given[1]) + dense(states[0], given[2]) + given[3])]
 
     return _run_cell(node, cell, [4])
 
@@ -83,7 +81,7 @@ def lstm(build: Builder, node: TfliteNode) -> Value:
         h, c = states
 
         def gate(index: int, seen: Term) -> Term:
-            y = _times(x, given[_WEIGHTS + index]) + _times(h, given[_RECURRENT_WEIGHTS + index])
+            y = dense(x, given[_WEIGHTS + index]) + dense(h, given[_RECURRENT_WEIGHTS + index])
             if _PEEPHOLES.get(index) in given:
                 y += seen * given[_PEEPHOLES[index]]
             if _NORM_SCALES + index in given:
@@ -96,7 +94,7 @@ def lstm(build: Builder, node: TfliteNode) -> Value:
         new_c = _within(kept * c + admitted * gate(2, c), node.options["cell_clip"])
         new_h = gate(3, new_c) * node.activate(new_c)
         if _PROJECTION in given:
-            projected = _times(new_h, given[_PROJECTION]) + given.get(_PROJECTION_BIAS, 0)
+            projected = dense(new_h, given[_PROJECTION]) + given.get(_PROJECTION_BIAS, 0)
             new_h = _within(projected, node.options["proj_clip"])
         return [new_h, new_c]
 
@@ -108,9 +106,9 @@ def svdf(build: Builder, node: TfliteNode) -> Value:
     """Each filter remembers its last results, and weighs them. `rank` filters make one output."""
     batch, (filters, memory), rank = node[0].shape[0], node[2].shape, node.options["rank"]
     state = _read_state(node, 4)
-    newest = _times(node.term(0), node.term(1)).reshape(batch, filters, 1)
+    newest = dense(node.term(0), node.term(1)).reshape(batch, filters, 1)
     history = join([state.reshape(batch, filters, memory).slice(2, 1, memory), newest], 2)
-    _write_state(node, 4, history.reshape(*state.value.shape))
+    _write_state(node, 4, history.reshape(*state.shape))
     terms = (history * node.term(2)).reshape(batch, filters // rank, rank * memory)
     y = terms.reduce(ops.Reduction.SUM, 2).reshape(batch, filters // rank)
     return node.activate(y + node.term(3) if node.has(3) else y).value

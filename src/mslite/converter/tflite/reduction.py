@@ -2,7 +2,8 @@
 
 from mslite._dtypes import DType
 from mslite.converter.lowering import quantized
-from mslite.converter.tflite.node import TfliteNode, importer, normal_axis, without_axes
+from mslite.converter.node_errors import normal_axis
+from mslite.converter.tflite.node import TfliteNode, importer, without_axes
 from mslite.ir import dims
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from mslite.converter.missing import SUPPLIED
+from mslite.converter.node_errors import NodeError
 from mslite.converter.tflite.flatbuffer import MALFORMED, read_flat_map
 from mslite.converter.tflite.model import Operation, Subgraph, TfliteModel
-from mslite.converter.tflite.node import IMPORTERS, NodeError, TfliteNode
+from mslite.converter.tflite.node import IMPORTERS, TfliteNode
 from mslite.converter.tflite.tensors import Tensor
 from mslite.converter.tflite.variables import Variables
 from mslite.errors import Error

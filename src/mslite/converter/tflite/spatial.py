@@ -16,8 +16,9 @@ from mslite.converter.lowering.resize import (
     Rounding,
     resize,
 )
+from mslite.converter.node_errors import NodeError
 from mslite.converter.tflite.layers import as_hybrid_sees, window_of
-from mslite.converter.tflite.node import NodeError, TfliteNode, clip, importer
+from mslite.converter.tflite.node import TfliteNode, clip, importer
 from mslite.ir import dims
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder

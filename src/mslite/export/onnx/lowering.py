@@ -1,15 +1,13 @@
 """Rewrites a graph into the operators, attributes and types that ONNX and its runtimes have."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Graph, Value
 from mslite.ir.operator import Operator
 from mslite.ir.terms import Term
-from mslite.ir.transforms.inlining import inline, same_inputs
+from mslite.ir.transforms.inlining import rebuilt, with_subgraphs
 
 Rule = TypeVar("Rule", bound=Callable[..., Term | None])
 LOWERINGS: list[tuple[tuple[type[Operator], ...], Callable[..., Term | None]]] = []
@@ -29,15 +27,10 @@ def lowers(*kinds: type[Operator]) -> Callable[[Rule], Rule]:
 
 
 def lower(graph: Graph) -> Graph:
-    build = _Lowering()
-    results = inline(build, graph, same_inputs(build, graph), partial(_with_subgraphs, build))
-    outputs = [replace(port, value=y) for port, y in zip(graph.outputs, results, strict=True)]
-    return build.finish(outputs, graph.name)
+    def emit(build: Builder, op: Operator, inputs: Sequence[Value | None]) -> Sequence[Value]:
+        return build.emit(with_subgraphs(op, lower), inputs)
 
-
-def _with_subgraphs(build: Builder, op: Any, inputs: Sequence[Value | None]) -> Sequence[Value]:
-    inner = {name: lower(held) for name, held in vars(op).items() if isinstance(held, Graph)}
-    return build.emit(replace(op, **inner), inputs)
+    return rebuilt(graph, emit, _Lowering())
 
 
 class _Lowering(Builder):

@@ -142,13 +142,8 @@ def _nonzero(op: ops.NonZero, write: Writer, x: Value, count: Value) -> str:
 
 @write_node.register
 def _reduce(op: ops.Reduce, write: Writer, x: Value) -> str:
-    if (op.kind, op.start, op.stop, x.rank, x.dtype) == (
-        ops.Reduction.MEAN,
-        2,
-        4,
-        4,
-        DType.FLOAT32,
-    ):
+    is_image = x.rank == 4 and x.dtype == DType.FLOAT32
+    if is_image and op == ops.Reduce(kind=ops.Reduction.MEAN, start=2, stop=4):
         return write("GlobalAveragePool", x)
     return write(_REDUCTIONS[op.kind], x, _ints(*range(op.start, op.stop)))
 

@@ -11,7 +11,7 @@ from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.evaluate import apply_reference
 from mslite.ir.graph import Graph, Node, Value, Weight
-from mslite.ir.transforms.inlining import from_source, same_inputs
+from mslite.ir.transforms.inlining import from_source, same_inputs, with_subgraphs
 from mslite.ir.types import Array
 
 # For fewer weights, the description of a compressed form takes much of what it saves.
@@ -108,9 +108,7 @@ def _rebuilt(graph: Graph, change: Callable[..., Sequence[Value]]) -> Graph:
     build = Builder()
     new = dict(zip((port.value for port in graph.inputs), same_inputs(build, graph), strict=True))
     for node in graph.nodes:
-        op: Any = node.op
-        if inner := {name: _rebuilt(held, change) for name, held in node.subgraphs.items()}:
-            op = replace(op, **inner)
+        op = with_subgraphs(node.op, lambda held: _rebuilt(held, change))
         with from_source(build, node.source):
             results = change(build, node, op, [x and new.get(x, x) for x in node.inputs])
         for old, value in zip(node.outputs, results, strict=True):

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 from mslite.ir import dims
 from mslite.ir.builder import Builder
@@ -50,6 +52,21 @@ def record(build: Builder, graph: Graph, inputs: Sequence[Value]) -> tuple[list[
 def same_inputs(build: Builder, graph: Graph) -> list[Value]:
     """Gives a new graph the inputs of an old one."""
     return [build.input(p.name, p.value.type, p.axis_names, p.state) for p in graph.inputs]
+
+
+def rebuilt(
+    graph: Graph, emit: Callable[..., Sequence[Value]], build: Builder | None = None
+) -> Graph:
+    """A graph with the same ports, in which each node is `emit(build, op, inputs)`."""
+    build = build or Builder()
+    results = inline(build, graph, same_inputs(build, graph), partial(emit, build))
+    outputs = [replace(port, value=y) for port, y in zip(graph.outputs, results, strict=True)]
+    return build.finish(outputs, graph.name)
+
+
+def with_subgraphs(op: Any, change: Callable[[Graph], Graph]) -> Any:
+    changed = {name: change(held) for name, held in vars(op).items() if isinstance(held, Graph)}
+    return replace(op, **changed) if changed else op
 
 
 class Subgraph(Builder):

@@ -1,7 +1,6 @@
 """Removes the markers: most before the passes, and the barriers after them."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -10,19 +9,19 @@ from mslite.ir.builder import Builder
 from mslite.ir.graph import Graph, Value
 from mslite.ir.operator import Operator
 from mslite.ir.transforms.history import merge_reruns
-from mslite.ir.transforms.inlining import inline, same_inputs
+from mslite.ir.transforms.inlining import inline, rebuilt, with_subgraphs
 
 
 def lower_markers(graph: Graph) -> Graph:
     """The graph with regions inlined, and with no marker but the barriers that they need."""
-    return _rebuilt(merge_reruns(graph), _lower)
+    return rebuilt(merge_reruns(graph), _lower)
 
 
 def drop_barriers(graph: Graph) -> Graph:
     """The graph without barriers. No pass may follow, as it would undo the recomputation."""
     if not any(isinstance(node.op, ops.Barrier) for node in graph.all_nodes()):
         return graph
-    return _rebuilt(graph, _drop)
+    return rebuilt(graph, _drop)
 
 
 def _lower(build: Builder, op: Operator, inputs: Sequence[Any]) -> Sequence[Value]:
@@ -36,22 +35,10 @@ def _lower(build: Builder, op: Operator, inputs: Sequence[Any]) -> Sequence[Valu
         if op.recomputes:
             inputs = [build(ops.Barrier(), x) if x.data is None else x for x in inputs]
         return inline(build, merge_reruns(op.body), inputs, partial(_lower, build))
-    return build.emit(_with_subgraphs(op, lower_markers), inputs)
+    return build.emit(with_subgraphs(op, lower_markers), inputs)
 
 
 def _drop(build: Builder, op: Operator, inputs: Sequence[Any]) -> Sequence[Value]:
     if isinstance(op, ops.Barrier):
         return inputs
-    return build.emit(_with_subgraphs(op, drop_barriers), inputs)
-
-
-def _with_subgraphs(op: Any, change: Callable[[Graph], Graph]) -> Any:
-    changed = {name: change(held) for name, held in vars(op).items() if isinstance(held, Graph)}
-    return replace(op, **changed) if changed else op
-
-
-def _rebuilt(graph: Graph, emit: Callable[..., Sequence[Value]]) -> Graph:
-    build = Builder()
-    results = inline(build, graph, same_inputs(build, graph), partial(emit, build))
-    outputs = [replace(port, value=y) for port, y in zip(graph.outputs, results, strict=True)]
-    return build.finish(outputs, graph.name)
+    return build.emit(with_subgraphs(op, drop_barriers), inputs)

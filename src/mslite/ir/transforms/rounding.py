@@ -1,14 +1,13 @@
 """Lets gradients through quantization, for tuning a model that is about to be quantized."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Graph, Value
 from mslite.ir.terms import Term
-from mslite.ir.transforms.inlining import inline, same_inputs
+from mslite.ir.transforms.inlining import rebuilt, with_subgraphs
 
 
 def straight_through(graph: Graph) -> Graph:
@@ -17,13 +16,11 @@ def straight_through(graph: Graph) -> Graph:
     So `x` gets the gradient where the grid reaches it, and a scale that is not constant gets the
     rounding error's share (learned step size quantization).
     """
-    build = Builder()
 
-    def emit(op: Any, inputs: Sequence[Any]) -> Sequence[Value]:
-        inner = {k: straight_through(v) for k, v in vars(op).items() if isinstance(v, Graph)}
+    def emit(build: Builder, op: Any, inputs: Sequence[Any]) -> Sequence[Value]:
         rounding = inputs[0].producer if isinstance(op, ops.Dequantize) else None
         if not (rounding and isinstance(rounding.op, ops.Quantize)):
-            return build.emit(replace(op, **inner), inputs)
+            return build.emit(with_subgraphs(op, straight_through), inputs)
         x, scale, zero = (Term(build, value) for value in rounding.operands)
         held = rounding.op.in_floats(x, scale, zero).cast(x.dtype).apply(ops.StopGradient())
         steps = x / scale
@@ -32,6 +29,4 @@ def straight_through(graph: Graph) -> Graph:
         q = held + (steps - steps.apply(ops.StopGradient())).where(is_reached, 0)
         return [ops.Dequantize().spelled_out(q, *(Term(build, v) for v in inputs[1:])).value]
 
-    results = inline(build, graph, same_inputs(build, graph), emit)
-    outputs = [replace(port, value=y) for port, y in zip(graph.outputs, results, strict=True)]
-    return build.finish(outputs, graph.name)
+    return rebuilt(graph, emit)
