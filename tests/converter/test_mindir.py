@@ -1,5 +1,7 @@
 """MindIR files as a whole: layouts, calls, dynamic sizes, split weights and refusals."""
 
+import os
+
 import numpy as np
 import pytest
 from support.mindir import HEADER, MONAD, Writer, small_network
@@ -124,6 +126,12 @@ def test_split_weights_are_read_beside_the_model(tmp_path):
 def test_bad_split_weights_are_refused(tmp_path, location, length, message):
     with pytest.raises(mslite.Error, match=message):
         mslite.convert(split_model(tmp_path, location.format(folder=tmp_path), length))
+
+
+def test_split_weights_in_a_pipe_are_refused(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(mslite.Error, match="not in a regular file"):
+        mslite.convert(split_model(tmp_path, "pipe"))
 
 
 def repeated_tuples(net, x):

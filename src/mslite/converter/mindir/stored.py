@@ -87,9 +87,12 @@ def _read_external(where: Message, folder: Path | None) -> bytes:
         raise Error(f"the weights are in the file '{location}'", "pass the model by its path")
     if location.is_absolute() or ".." in location.parts or b"\0" in where.location:
         raise Error(f"the weights lie outside the model's folder: '{location}'")
-    with reading(folder / location) as file:
+    path = folder / location
+    if path.exists() and not path.is_file():  # Opening a pipe would wait forever.
+        raise Error(f"the weights are not in a regular file: '{location}'")
+    with reading(path) as file:
         if not 0 <= where.offset <= where.offset + where.length <= file.seek(0, 2):
-            raise Error(f"'{folder / location}' is truncated")
+            raise Error(f"'{path}' is truncated")
         file.seek(where.offset)
         return file.read(where.length)
 
