@@ -61,6 +61,10 @@ PLACEMENTS = {
     "table": (lambda x: pair(conv(x), 0.05).apply(ops.HardSwish()), "QuantizedConv LookUp"),
     "two tables": (lambda x: x * pair(x.apply(ops.Sigmoid()), 1 / 255, 0), "LookUp"),
     "dense": (dense, "QuantizedMatMul"),
+    "one row": (
+        lambda x: pair(dense(pair(conv(x)))).slice(1, 5, 6),
+        "QuantizedConv Gather QuantizedMatMul",
+    ),
     "difference": (lambda x: x - x.slice(1, 2, 3), "Slice QuantizedAdd"),
     "gate": (gated, "IntegerSum Elementwise Elementwise Quantize QuantizedMul"),
     "max pool": (lambda x: conv(x).apply(ops.MaxPool(**HALVING)), "QuantizedConv IntegerMaxPool"),

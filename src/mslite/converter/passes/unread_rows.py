@@ -4,9 +4,10 @@ A classifier reads one token of its last layer, so the products there need one r
 rule, because a residual has several readers, and all of them must agree.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import chain, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -15,17 +16,18 @@ from mslite.ir import dims
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Graph, Node, Value
+from mslite.ir.transforms.inlining import same_inputs
 
 
 class Row(NamedTuple):
-    """`end` is 0 or -1, which also suit an operand that turns out to be broadcast."""
+    """One index of `axis`: 0 or -1, which also suit an operand that turns out to be broadcast."""
 
     axis: int
     end: int
 
 
 Needs = Sequence[Row | None]
-"""For each input of a node, the row that it needs, or None for all of it."""
+"""For a node's leading inputs, the row that it needs, or None for all. It needs all of the rest."""
 
 
 def skip_unread_rows(graph: Graph) -> Graph:
@@ -36,16 +38,25 @@ def skip_unread_rows(graph: Graph) -> Graph:
         needs = _needs(node, row) if row else None
         if needs:
             narrowed[node] = needs
-        for x, need in zip(node.inputs, _padded(needs or [_picked(node)], node), strict=True):
-            if x:
+        for x, need in _with_inputs(node, needs or [_picked(node)]):
+            if x:  # Readers that disagree need all of it.
                 wanted[x] = need if wanted.get(x, need) == need else None
+    for node in graph.nodes:
+        # A layer runs in integers only if nothing stands between it and its rounding.
+        if isinstance(node.op, ops.Quantize) and _follows_whole_layer(node, narrowed):
+            narrowed.pop(node, None)
     if not any(isinstance(node.op, ops.MatMul) for node in narrowed):
         return graph
     return _rebuilt(graph, narrowed, wanted)
 
 
-def _padded(needs: Needs, node: Node) -> Needs:
-    return [*needs, *[None] * len(node.inputs)][: len(node.inputs)]
+def _with_inputs(node: Node, needs: Needs) -> Iterator[tuple[Value | None, Row | None]]:
+    return zip(node.inputs, chain(needs, repeat(None)), strict=False)
+
+
+def _follows_whole_layer(node: Node, narrowed: dict[Node, Needs]) -> bool:
+    producers = [x.producer for x in node.operands]
+    return producers[0] is not None and narrowed.keys().isdisjoint(producers)
 
 
 def _picked(node: Node) -> Row | None:
@@ -53,11 +64,8 @@ def _picked(node: Node) -> Row | None:
     op, numbers = node.op, [x.data for x in node.operands[1:]]
     if not isinstance(op, ops.Gather | ops.Slice) or any(x is None or x.size != 1 for x in numbers):
         return None
-    axis, index = (
-        op.axis if isinstance(op, ops.Gather) else op.axes[0],
-        np.asarray(numbers[0]).item(),
-    )
-    size = node.operands[0].shape[axis]
+    axis = op.axis if isinstance(op, ops.Gather) else op.axes[0]
+    index, size = np.asarray(numbers[0]).item(), node.operands[0].shape[axis]
     if size == 1 or (isinstance(op, ops.Slice) and node.outputs[0].shape[axis] != 1):
         return None
     return Row(axis, 0) if index == 0 else Row(axis, -1) if index in (-1, size - 1) else None
@@ -65,43 +73,49 @@ def _picked(node: Node) -> Row | None:
 
 def _needs(node: Node, row: Row) -> Needs | None:
     """None if one row of the result cannot be computed alone."""
-    op, x, y = node.op, node.inputs[0] if node.inputs else None, node.outputs[0]
+    y = node.outputs[0]
+    is_last_axis = row.axis == y.rank - 1
+    match node.op:
+        case ops.Broadcasting():
+            return [_before_broadcast(x, y, row) for x in node.operands]
+        case ops.LayerNorm() | ops.Softmax() | ops.RoundRows() if not is_last_axis:
+            return [row]
+        case ops.MatMul(transpose_a=False) if not is_last_axis and node.operands[1].rank == 2:
+            return [row, None, None, row]  # The input and the residual.
+        case ops.Attention(head_axes=heads) if row.axis == 3 - heads[3]:
+            # The queries and the mask. Of axes 1 and 2, tokens have the one that heads do not.
+            return [Row(3 - heads[0], row.end), None, None, Row(2, row.end)]
+        case ops.Transpose(order=order):
+            return [Row(order[row.axis], row.end)]
+        case ops.Reshape():
+            return _before_reshape(node.operands[0], y, row)
+    return None
 
-    def broadcast(operand: Value | None) -> Row | None:
-        axis = row.axis - y.rank + operand.rank if operand else -1
-        return Row(axis, row.end) if operand and axis >= 0 and operand.shape[axis] != 1 else None
 
-    is_inner = row.axis == y.rank - 1
-    if isinstance(op, ops.Broadcasting):
-        return list(map(broadcast, node.inputs))
-    if isinstance(op, ops.LayerNorm | ops.Softmax | ops.RoundRows) and not is_inner:
-        return [row]
-    if isinstance(op, ops.MatMul) and not (is_inner or op.transpose_a):
-        return [row, None, None, row] if node.operands[1].rank == 2 else None
-    if isinstance(op, ops.Attention) and row.axis == 3 - op.head_axes[3]:
-        return [Row(3 - op.head_axes[0], row.end), None, None, Row(2, row.end)]
-    if isinstance(op, ops.Transpose):
-        return [Row(op.order[row.axis], row.end)]
-    if isinstance(op, ops.Reshape) and x:
-        others = [*y.shape[: row.axis], *y.shape[row.axis + 1 :]]
-        if 0 in others or sum(not isinstance(size, int) for size in others) > 1:
-            return None
-        for axis in range(x.rank):
-            if all(
-                dims.product(x.shape[: axis + more]) == dims.product(y.shape[: row.axis + more])
-                for more in (0, 1)
-            ):
-                return [Row(axis, row.end)]
+def _before_broadcast(x: Value, y: Value, row: Row) -> Row | None:
+    axis = row.axis - y.rank + x.rank
+    return Row(axis, row.end) if axis >= 0 and x.shape[axis] != 1 else None
+
+
+def _before_reshape(x: Value, y: Value, row: Row) -> Needs | None:
+    """The axis must come through whole."""
+    others = [*y.shape[: row.axis], *y.shape[row.axis + 1 :]]
+    if 0 in others or sum(not isinstance(size, int) for size in others) > 1:
+        return None  # A -1 could not stand for the sizes of the row.
+    before, size = dims.product(y.shape[: row.axis]), y.shape[row.axis]
+    for axis in range(x.rank):
+        if dims.product(x.shape[:axis]) == before and x.shape[axis] == size:
+            return [Row(axis, row.end)]
     return None
 
 
 def _rebuilt(graph: Graph, narrowed: dict[Node, Needs], wanted: dict[Value, Row | None]) -> Graph:
+    """A narrowed result keeps its rank. It loses its name, by which checks compare whole ones."""
     build = Builder()
-    new = {p.value: build.input(p.name, p.value.type, p.axis_names, p.state) for p in graph.inputs}
+    new = dict(zip((port.value for port in graph.inputs), same_inputs(build, graph), strict=True))
 
     def compute(node: Node, needs: Needs) -> Sequence[Value]:
-        pairs = zip(node.inputs, _padded(needs, node), strict=True)
-        return build.emit(node.op, [x and take(x, need) for x, need in pairs])
+        return build.emit(node.op, [x and take(x, need) for x, need in _with_inputs(node, needs)])
 
     @cache
     def take(x: Value, row: Row | None) -> Value:
@@ -111,24 +125,21 @@ def _rebuilt(graph: Graph, narrowed: dict[Node, Needs], wanted: dict[Value, Row 
         rounds = x.producer and isinstance(x.producer.op, ops.Dequantize | ops.RoundRows)
         if x.producer and rounds and (needs := _needs(x.producer, row)):
             return compute(x.producer, needs)[0]
-        return build(ops.Gather(axis=row.axis), new.get(x, x), build.constant([row.end]))
+        return build(ops.Gather(axis=row.axis), new.get(x, x), build.sizes([row.end]))
 
     for node in graph.nodes:
         build.source, y = node.source, node.outputs[0]
         if node in narrowed and isinstance(node.op, ops.Reshape) and (row := wanted[y]):
             shape = [1 if axis == row.axis else size for axis, size in enumerate(y.shape)]
-            sizes = build.constant([size if isinstance(size, int) else -1 for size in shape])
+            sizes = build.sizes([size if isinstance(size, int) else -1 for size in shape])
             new[y] = build(node.op, take(node.operands[0], narrowed[node][0]), sizes)
         elif node in narrowed:
             (new[y],) = compute(node, narrowed[node])
-        elif node.inputs and node.inputs[0] and node.inputs[0].producer in narrowed:
-            x = new[node.inputs[0]]
-            is_gather = isinstance(node.op, ops.Gather)
-            new[y] = (
-                build(node.op, x, build.constant(np.zeros_like(node.operands[1].data)))
-                if is_gather
-                else x
-            )
+        elif _picked(node) and node.operands[0].producer in narrowed:
+            new[y] = new[node.operands[0]]
+            if isinstance(node.op, ops.Gather):  # The shape of its index decides the result's rank.
+                first = build.constant(np.zeros_like(node.operands[1].data))
+                new[y] = build(node.op, new[y], first)
         else:
             for old, value in zip(node.outputs, compute(node, []), strict=True):
                 new[old], value.name = value, old.name
