@@ -19,6 +19,8 @@ MAX_RATE = 768_000
 _ZERO_CROSSINGS = 64
 _CUTOFF = 0.95
 _KAISER_BETA = 9.5
+# np.i0 costs more for each call than for a phase's taps, so phases share a call.
+_TAPS_AT_ONCE = 1 << 14
 
 
 def read_sound(path: PathLike) -> Sound:
@@ -95,10 +97,13 @@ def resample(signal: NDArray[np.float32], rate: int, new_rate: int) -> NDArray[n
     windows = sliding_window_view(np.pad(signal, reach), 2 * reach + 1)
     result = np.empty(-(-len(signal) * up // down), np.float32)
     # Outputs that are `up` apart fall at the same fraction of an input, and share their taps.
-    for phase in range(min(up, len(result))):
-        first, fraction = divmod(phase * down, up)
-        distance = np.arange(-reach, reach + 1) - fraction / up
+    phases, at_once = range(min(up, len(result))), _TAPS_AT_ONCE // (2 * reach + 1) + 1
+    for start in phases[::at_once]:
+        some = phases[start : start + at_once]
+        firsts, fractions = np.divmod(np.array(some) * down, up)
+        distance = np.arange(-reach, reach + 1) - fractions[:, None] / up
         taper = np.i0(_KAISER_BETA * np.sqrt((1 - (distance / half_width) ** 2).clip(0)))
         taps = cutoff * np.sinc(cutoff * distance) * taper / np.i0(_KAISER_BETA)
-        result[phase::up] = np.einsum("ij,j->i", windows[first::down], taps.astype(np.float32))
+        for phase, first, row in zip(some, firsts, taps.astype(np.float32), strict=True):
+            result[phase::up] = np.einsum("ij,j->i", windows[first::down], row)
     return result
