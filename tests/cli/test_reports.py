@@ -88,3 +88,8 @@ def test_made_up_axes_of_one_name_have_one_size(cli):
 def test_a_made_up_image_is_as_large_as_a_photo(cli, source, shape):
     signature = "(float[1, 3, 8, 8] x) => (float[1, 3, 8, 8] y) { y = Abs(x) }"
     assert shapes_of(cli, signature, preprocess={"image": {"source": source}}) == {"x": shape}
+
+
+def test_a_made_up_sound_is_as_long_as_a_word(cli):
+    signature = "(float[1, t] x) => (float[1, t] y) { y = Abs(x) }"
+    assert shapes_of(cli, signature, preprocess={"audio": {"rate": 16000}}) == {"x": [16000]}

@@ -4,8 +4,6 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
 
-import numpy as np
-
 from mslite._samples import seeded_inputs
 from mslite.errors import Error, unknown_input
 from mslite.lite._arrays import Arrays
@@ -13,10 +11,11 @@ from mslite.lite._interpreter import Interpreter
 
 # (batch, other dynamic sizes), tried in turn.
 _SIZES = ((1, 128), (1, 224), (1, 16), (1, 1), (1, 16000), (720, 640))
-# The axes of a baked image, and of an NV21 frame.
-_PHOTOS: dict[object, tuple[int, int]] = {
+# By the axes that baked processing names: a photo, an NV21 frame, and a second of speech.
+_RAW_SIZES: dict[object, tuple[int, ...]] = {
     ("height", "width"): (480, 640),
     ("height*3/2", "width"): (720, 640),
+    ("samples",): (16000,),
 }
 _DEFAULT_SECONDS, _FEWEST_RUNS, _MOST_RUNS = 2.0, 10, 10_000
 
@@ -52,11 +51,11 @@ def made_up_inputs(
 
 
 def _named_sizes(interpreter: Interpreter, fixed: Mapping[str, Sequence[int]]) -> dict[object, int]:
-    """What an axis's name says of its size: it is a batch, a photo's side, or given elsewhere."""
+    """What an axis's name says of its size: it is a batch, a raw input's, or given elsewhere."""
     sizes: dict[object, int] = {}
     for port in interpreter.inputs:
-        if port.dtype == np.uint8 and port.shape[:2] in _PHOTOS:
-            sizes.update(zip(port.shape, _PHOTOS[port.shape[:2]], strict=False))
+        if raw := _RAW_SIZES.get(port.shape[:2]):
+            sizes.update(zip(port.shape, raw, strict=False))
         elif port.shape[1:]:
             sizes.setdefault(port.shape[0], 1)
     for port in interpreter.inputs:
