@@ -5,9 +5,10 @@ import tomllib
 from dataclasses import replace
 
 import numpy as np
+import onnx
 import pytest
 from PIL import Image
-from support.models import run_onnxruntime
+from support.models import normal, onnx_model, run_onnxruntime
 from support.photos import LABELS, SETTINGS, classifier, photo, pipeline
 
 import mslite
@@ -243,6 +244,19 @@ def test_changed_weights_are_traced_to_their_layer():
     convert("new.msl", classifier(1.1))
     assert "recorded model is Conv 'middle'" in check("new.msl", golden).diagnosis[0]
     assert "source is Conv 'middle'" in check("new.msl", golden, source="net.onnx").diagnosis[0]
+
+
+def test_a_change_among_layers_of_one_row_is_traced_to_its_layer():
+    text = """(float[1, 5, 4] x) => (y) { [body] a = MatMul(x, u) t = Tanh(a)
+        [head] h = MatMul(t, v) y = Gather<axis = 1>(h, zero) }"""
+    old, new = (
+        onnx_model(text, u=normal(4, 6), v=normal(6, 3, seed=seed), zero=np.int64(0))
+        for seed in (1, 2)
+    )
+    np.savez("rows.npz", x=normal(3, 5, 4))
+    onnx.save(old, "rows.onnx")
+    result = check(mslite.convert(new), record("rows.onnx", "rows.npz"), source="rows.onnx")
+    assert "source is MatMul 'head'" in result.diagnosis[0]
 
 
 def test_a_wrong_pass_is_named_and_nothing_is_written(cli, monkeypatch, folder):

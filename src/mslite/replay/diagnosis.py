@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 
 from mslite.converter.blame import reference_results, replay_passes, wrong_kernel
+from mslite.converter.pipeline import optimize
 from mslite.errors import Error, quoted
 from mslite.ir.file import attachments
 from mslite.ir.graph import Graph
+from mslite.ir.transforms.markers import drop_barriers
 from mslite.lite.devices.opening import is_in_float16
 from mslite.replay.array_suspects import array_suspects
 from mslite.replay.checking import Result, judge
 from mslite.replay.image_suspects import image_suspects
 from mslite.replay.layers import (
+    Summary,
     converted_graph,
     first_stray_layer,
     graph_inputs,
@@ -42,8 +45,7 @@ def diagnose(result: Result, originals: Sequence[Graph]) -> list[str]:
         if cause := _own_fault(graph, original, inputs):
             return [f"Cause: {cause}. This is a fault in mslite, so please report it."]
         if original:
-            expected = summarize(reference_results(original, graph_inputs(original, inputs)))
-            if layer := first_stray_layer(graph, inputs, expected.values()):
+            if layer := first_stray_layer(graph, inputs, _source_layers(original, inputs)):
                 return [f"The first layer that differs from the source is {layer}."]
         if found := _input_suspects(result):
             return [*found, _LOSSY] if is_lossy and not found[0].startswith("Cause") else found
@@ -96,6 +98,12 @@ def _input_suspects(result: Result) -> list[str]:
     if "image" in result._runner.processing:
         return image_suspects(Search(result)) if head.processing is None else []
     return [] if "model" in head.about else array_suspects(Search(result))
+
+
+def _source_layers(original: Graph, inputs: Arrays) -> list[Summary]:
+    """Optimized too, since a layer of which one row is computed is like none of the source's."""
+    arrays, forms = graph_inputs(original, inputs), (original, drop_barriers(optimize(original)))
+    return [x for graph in forms for x in summarize(reference_results(graph, arrays)).values()]
 
 
 def _own_fault(graph: Graph, original: Graph | None, inputs: Arrays) -> str:
