@@ -44,9 +44,8 @@ def diagnose(result: Result, originals: Sequence[Graph]) -> list[str]:
     try:
         if cause := _own_fault(graph, original, inputs):
             return [f"Cause: {cause}. This is a fault in mslite, so please report it."]
-        if original:
-            if layer := first_stray_layer(graph, inputs, _source_layers(original, inputs)):
-                return [f"The first layer that differs from the source is {layer}."]
+        if original and (layer := first_stray_layer(graph, inputs, _layers_of(original, inputs))):
+            return [f"The first layer that differs from the source is {layer}."]
         if found := _input_suspects(result):
             return [*found, _LOSSY] if is_lossy and not found[0].startswith("Cause") else found
         if is_lossy:
@@ -100,7 +99,7 @@ def _input_suspects(result: Result) -> list[str]:
     return [] if "model" in head.about else array_suspects(Search(result))
 
 
-def _source_layers(original: Graph, inputs: Arrays) -> list[Summary]:
+def _layers_of(original: Graph, inputs: Arrays) -> list[Summary]:
     """Optimized too, since a layer of which one row is computed is like none of the source's."""
     arrays, forms = graph_inputs(original, inputs), (original, drop_barriers(optimize(original)))
     return [x for graph in forms for x in summarize(reference_results(graph, arrays)).values()]
