@@ -10,7 +10,7 @@ from mslite._text import abridged, choose
 from mslite.conversion.config import Config
 from mslite.conversion.variants import Variants
 from mslite.converter.pipeline import Conversion, finish, optimize
-from mslite.converter.verify import _candidate_inputs
+from mslite.converter.verify import candidate_inputs
 from mslite.errors import CheckError, Error
 from mslite.ir.file import attachments
 from mslite.ir.file.read import read_model
@@ -178,7 +178,7 @@ def _job(graph: Graph, model: Model, config: Config) -> Job:
 
 
 def _judge_without_samples(graph: Graph) -> Judge | None:
-    for inputs in _candidate_inputs(graph):
+    for inputs in candidate_inputs(graph):
         try:
             return Judge(graph, Examples.of([Example("", inputs)]), "made-up input", "cosine")
         except Error:

@@ -46,7 +46,7 @@ def verify(original: Graph, model: Model) -> Verdict:
     if not original.outputs:
         return Verdict(skipped="every output depends on random numbers")
     reason = ""
-    for inputs in _candidate_inputs(original):
+    for inputs in candidate_inputs(original):
         try:
             expected = evaluate(original, inputs)
         except EvaluationError as error:
@@ -72,7 +72,7 @@ def verify(original: Graph, model: Model) -> Verdict:
     return Verdict(skipped=reason or "its inputs are too large")
 
 
-def _candidate_inputs(graph: Graph) -> Iterator[list[Array]]:
+def candidate_inputs(graph: Graph) -> Iterator[list[Array]]:
     dtypes = [port.value.dtype.numpy for port in graph.inputs]
     for shapes in candidate_shapes(graph, _SIZES):
         yield from seeded_inputs(list(zip(dtypes, shapes, strict=True)), [(0, 0)])

@@ -9,7 +9,7 @@ from mslite.ir import dims
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.dims import Dim
-from mslite.ir.file.write import _growing_axis
+from mslite.ir.file.write import growing_axis
 from mslite.ir.graph import Graph, Port, Value
 from mslite.ir.terms import zeros
 from mslite.ir.transforms.inlining import from_source, inline
@@ -35,7 +35,7 @@ def for_one_sample(graph: Graph) -> Graph:
     for port in graph.inputs:
         shape = list(port.value.shape)
         if port.state:
-            growing = _growing_axis(port, updates[port.state])
+            growing = growing_axis(port, updates[port.state])
             sizes = [n if isinstance(n, int) else int(i != growing) for i, n in enumerate(shape)]
             inputs.append(zeros(build, port.value.type.with_shape(sizes)).value)
             continue

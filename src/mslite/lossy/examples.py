@@ -9,7 +9,7 @@ import numpy as np
 
 from mslite._progress import tracked
 from mslite.errors import Error, quoted
-from mslite.ir.file.write import _growing_axis
+from mslite.ir.file.write import growing_axis
 from mslite.ir.graph import Graph
 from mslite.ir.types import Array
 from mslite.lossy.spool import Spool
@@ -106,7 +106,7 @@ def _inputs(sample: Sample, runner: Runner, graph: Graph, starts_stream: bool) -
     after, outputs = interpreter.state, {port.name: port for port in graph.outputs}
     for port in (port for port in graph.inputs if port.state):
         shape = list(after[port.name].shape)
-        if (axis := _growing_axis(port, outputs[port.state])) >= 0:
+        if (axis := growing_axis(port, outputs[port.state])) >= 0:
             shape[axis] = 0
             interpreter.reset()  # A cache would grow without end.
         fed[port.name] = before.get(port.name, np.zeros(shape, after[port.name].dtype))

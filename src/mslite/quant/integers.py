@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -11,8 +10,9 @@ from mslite._text import choose
 from mslite.ir import operators as ops
 from mslite.ir.builder import Builder
 from mslite.ir.graph import Graph, Node, Value
-from mslite.ir.transforms.inlining import inline, same_inputs
-from mslite.lossy.job import Job
+from mslite.ir.operator import Operator
+from mslite.ir.transforms.inlining import rebuilt, with_subgraphs
+from mslite.lossy.job import Job, matches
 from mslite.quant.emission import Calibrated, emit
 from mslite.quant.equalization import Equalized, equalize
 from mslite.quant.layers import Layer
@@ -107,13 +107,13 @@ def _inside_control_flow(graph: Graph, job: Job) -> Graph:
     """Samples do not show what happens in a branch or a loop, so dense layers there are dynamic."""
     if not any(node.subgraphs for node in graph.nodes):
         return graph
-    build, blind = Builder(), replace(job, calibration=None, facts={}, notes=[])
+    blind = replace(job, calibration=None, facts={}, notes=[])
 
-    def with_dynamic(op: Any, inputs: Sequence[Value | None]) -> Sequence[Value]:
-        node = Node(op, (), (), build.source)
-        inner = {name: dynamic(held, blind) for name, held in node.subgraphs.items()}
-        return build.emit(replace(op, **inner) if inner and not job.is_pinned(node) else op, inputs)
+    def with_dynamic(
+        build: Builder, op: Operator, inputs: Sequence[Value | None]
+    ) -> Sequence[Value]:
+        if not matches(build.source, *job.keep_float):
+            op = with_subgraphs(op, lambda held: dynamic(held, blind))
+        return build.emit(op, inputs)
 
-    results = inline(build, graph, same_inputs(build, graph), with_dynamic)
-    ports = [replace(port, value=y) for port, y in zip(graph.outputs, results, strict=True)]
-    return build.finish(ports, graph.name)
+    return rebuilt(graph, with_dynamic)

@@ -6,7 +6,7 @@ straight through. Each filter's scale and the biases learn too.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from mslite.ir.graph import Graph, Value
 from mslite.ir.operator import Operator
 from mslite.ir.operators.compressed import pack_fields, unpack_fields
 from mslite.ir.terms import Term
-from mslite.ir.transforms.inlining import inline, same_inputs
+from mslite.ir.transforms.inlining import rebuilt
 from mslite.ir.transforms.rounding import straight_through
 from mslite.ir.types import Array
 from mslite.lossy.job import Job
@@ -109,11 +109,11 @@ class _Weights:
 
 
 def tune(graph: Graph, job: Job) -> Graph:
-    examples, build = job.samples("--tune"), Builder()
+    examples, uses = job.samples("--tune"), graph.count_uses()
     weights: dict[Value | None, _Weights] = {}
     vectors: dict[Value, _Parameter] = {}
 
-    def emit(op: Operator, inputs: Sequence[Value | None]) -> Sequence[Value]:
+    def emit(build: Builder, op: Operator, inputs: Sequence[Value | None]) -> Sequence[Value]:
         if _Weights.can_learn(op, inputs):
             if inputs[0] not in weights:
                 weights[inputs[0]] = _Weights(op, inputs)
@@ -125,13 +125,11 @@ def tune(graph: Graph, job: Job) -> Graph:
                 inputs[place] = vectors[x].term(build).value
         return build.emit(op, inputs)
 
-    uses = graph.count_uses()
-    results = inline(build, graph, same_inputs(build, graph), emit)
+    student = rebuilt(graph, emit)
     if not weights:
         job.notes.append("Nothing was tuned: the model has no integer weights.")
         return graph
-    ports = [replace(port, value=y) for port, y in zip(graph.outputs, results, strict=True)]
-    student = straight_through(build.finish(ports, graph.name))
+    student = straight_through(student)
     parameters = [*(x for each in weights.values() for x in each.parameters), *vectors.values()]
     steps = math.ceil(job.tune * len(examples) / _BATCH)
     learning = [x.learning for x in parameters]

@@ -15,7 +15,7 @@ from mslite.ir.operator import Operator
 from mslite.ir.terms import Term, total
 from mslite.ir.transforms.autodiff import pull_back
 from mslite.ir.transforms.batching import batch
-from mslite.ir.transforms.inlining import inline, record, same_inputs
+from mslite.ir.transforms.inlining import inline, rebuilt, record, same_inputs, with_subgraphs
 from mslite.ir.transforms.markers import lower_markers
 from mslite.ir.transforms.weights import weights_as_inputs
 from mslite.ir.types import Array, TensorType
@@ -115,18 +115,11 @@ def with_constants(graph: Graph, changed: Mapping[Value, Array]) -> Graph:
     """The graph with other data in some constants, those of its subgraphs too."""
     new = {x: replace(x, data=data) for x, data in changed.items()}
 
-    def rebuilt(old: Graph) -> Graph:
-        build = Builder()
+    def emit(build: Builder, op: Operator, inputs: Sequence[Value | None]) -> Sequence[Value]:
+        op = with_subgraphs(op, lambda held: rebuilt(held, emit))
+        return build.emit(op, [x and new.get(x, x) for x in inputs])
 
-        def emit(op: Operator, inputs: Sequence[Value | None]) -> Sequence[Value]:
-            inner = {key: rebuilt(x) for key, x in vars(op).items() if isinstance(x, Graph)}
-            op = replace(op, **inner) if inner else op  # type: ignore[type-var]
-            return build.emit(op, [x and new.get(x, x) for x in inputs])
-
-        results = zip(old.outputs, inline(build, old, same_inputs(build, old), emit), strict=True)
-        return build.finish([replace(port, value=y) for port, y in results], old.name)
-
-    return rebuilt(graph)
+    return rebuilt(graph, emit)
 
 
 class _Lesson:

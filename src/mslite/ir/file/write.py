@@ -104,7 +104,7 @@ class _Encoder:
                 name=port.name,
                 value=index(port.value),
                 axisNames=list(port.axis_names),
-                growingAxis=_growing_axis(port, states[port]) if port in states else -1,
+                growingAxis=growing_axis(port, states[port]) if port in states else -1,
                 role=int(port.role),
             )
 
@@ -146,7 +146,7 @@ class _Encoder:
         return self.weights[id(data)][0]
 
 
-def _growing_axis(state: Port, update: Port) -> int:
+def growing_axis(state: Port, update: Port) -> int:
     sizes = enumerate(zip(state.value.shape, update.value.shape, strict=True))
     return next((i for i, (old, new) in sizes if new != old and dims.is_nonnegative(new - old)), -1)
 

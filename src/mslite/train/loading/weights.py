@@ -6,13 +6,13 @@ No format but .mir says which is which.
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from mslite.converter.passes.patterns import scalar_of
 from mslite.ir import operators as ops
 from mslite.ir.graph import Graph, Node, Precomputed, Value, Weight
+from mslite.ir.transforms.inlining import with_subgraphs
 
 _VIEWS = (ops.Reshape, ops.Transpose, ops.Cast, ops.Expand)
 _LAYERS = (ops.Linear, ops.LayerNorm, ops.ConvGradient)
@@ -42,12 +42,10 @@ def _unfolded(graph: Graph) -> Graph:
     """The graph, where what an importer has computed from a weight is computed by nodes again."""
     nodes: list[Node] = []
     for node in graph.nodes:
-        op: Any = node.op
         folded = {x: x.steps for x in node.operands if isinstance(x, Precomputed)}
         nodes += (step for steps in folded.values() for step in steps)
         inputs = tuple(folded[x][-1].outputs[0] if x in folded else x for x in node.inputs)
-        inner = {name: _unfolded(held) for name, held in node.subgraphs.items()}
-        nodes.append(replace(node, op=replace(op, **inner), inputs=inputs))
+        nodes.append(replace(node, op=with_subgraphs(node.op, _unfolded), inputs=inputs))
     return replace(graph, nodes=nodes)
 
 
@@ -67,10 +65,9 @@ def _named_after_layers(graph: Graph, uses: "_Uses") -> Graph:
 
 def _replaced(graph: Graph, change: Callable[[Value, Node | None, int], Value]) -> Graph:
     def changed(node: Node) -> Node:
-        op: Any = node.op
-        inner = {name: _replaced(held, change) for name, held in node.subgraphs.items()}
+        op = with_subgraphs(node.op, lambda held: _replaced(held, change))
         inputs = tuple(x and change(x, node, slot) for slot, x in enumerate(node.inputs))
-        return replace(node, op=replace(op, **inner), inputs=inputs)
+        return replace(node, op=op, inputs=inputs)
 
     outputs = [replace(port, value=change(port.value, None, 0)) for port in graph.outputs]
     return replace(graph, nodes=list(map(changed, graph.nodes)), outputs=outputs)
