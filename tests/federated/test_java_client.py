@@ -36,11 +36,14 @@ def in_python(simulate):
     return lambda options, rounds: (simulate(options, rounds), weights("out.msl"))[1]
 
 
-def test_it_trains_as_a_python_client_does(member, in_python):
-    server = Server(1, rounds=3, lr=0.02, proximal=0.5, epochs=2)
+@pytest.mark.parametrize("lr", [0.02, None])
+def test_it_trains_as_a_python_client_does(member, in_python, lr):
+    in_python("", 1)  # A model that has learned a little sets a pace of its own.
+    shutil.copy("out.msl", "net.msl")
+    server = Server(1, rounds=3, lr=lr, proximal=0.5, epochs=2)
     assert member(server.address) == "3 rounds\n"
     assert 0 < server.history()[0]["client_accuracy"] < 1
-    expected = in_python("--lr 0.02 --proximal 0.5 --epochs 2", 3)
+    expected = in_python("--proximal 0.5 --epochs 2" + f" --lr {lr}" * bool(lr), 3)
     np.testing.assert_allclose(weights("server.msl"), expected, atol=1e-5)
     np.testing.assert_array_equal(weights("java.msl"), weights("server.msl"))
 

@@ -10,6 +10,7 @@ from federated.task import accuracy, network, weights, write_samples
 
 from mslite.federated import simulation
 from mslite.federated.rounds import Rounds
+from mslite.learning import add_samples
 from mslite.lite import Trainer
 from mslite.replay import record
 
@@ -46,6 +47,21 @@ def test_clients_that_fit_their_samples_leave_the_model_nearly_as_it_is(simulate
     simulate("--strategy fedavg", rounds=1, output="first.msl")
     simulate("--strategy fedavg", rounds=1, model="fitted.msl")
     assert distance("out.msl", "fitted.msl") < distance("first.msl") / 4
+
+
+def test_a_trained_model_goes_no_faster_than_on_one_device(simulate):
+    shutil.rmtree("clients")
+    Path("clients").mkdir()
+    write_samples("clients/only.npz", 12, seed=0)  # One batch, so its order does not matter.
+    with Trainer("net.msl", 1) as trainer:
+        samples = add_samples(trainer, "clients/only.npz")
+        while trainer.evaluate().loss > 0.2:
+            trainer.fit(1, 0.003)
+        trainer.save("trained.msl")
+        trainer.reset()
+        trainer.fit(5, samples=samples)
+        assert simulate("--strategy fedavg", rounds=1, model="trained.msl").status == 0
+        np.testing.assert_allclose(weights("out.msl"), weights(trainer), atol=1e-4)
 
 
 def test_fedprox_keeps_clients_near_the_server(simulate):

@@ -18,7 +18,8 @@ class Judge:
     ) -> None:
         self._learner = learner = Learner(model)
         self._trainer = learner.trainer
-        self.layout, self.sizes, self.first_weights = learner.layout, learner.sizes, learner.weights
+        self.layout, self.sizes = learner.layout, learner.sizes
+        self.first_weights = learner.first_weights
         content = self._trainer.model._content
         self.checksum = hashlib.sha256(content.data).hexdigest()
         self._samples = range(0) if validation is None else add_samples(self._trainer, validation)

@@ -9,9 +9,11 @@ from mslite._files import PathLike
 from mslite.errors import Error
 from mslite.federated.compression import Vector, encode
 from mslite.federated.protocol import Result, Task, Update, layout_of
+from mslite.federated.strategies import FIRST_PACE
 from mslite.lite import Score, Trainer
 
 _SMALL_LOSS, _LEAST_RESTRAINT = 0.01, 0.01
+_UNTRAINED_LOSS = 1.5
 
 
 class Learner:
@@ -21,6 +23,7 @@ class Learner:
         self.layout = layout_of(weights)
         self.shapes = {name: array.shape for name, array in weights.items()}
         self.sizes = [array.size for array in weights.values()]
+        self.first_weights = self.weights
 
     @property
     def weights(self) -> Vector:
@@ -42,6 +45,7 @@ class Learner:
         return vector
 
     def train(self, task: Task, samples: range) -> Update:
+        pace = task.pace * (1 if task.learning_rate else self._haste(samples))
         start = self.take(task)
         score = self.trainer.evaluate(samples)
         self.trainer.reset()
@@ -50,7 +54,7 @@ class Learner:
             task.learning_rate or None,
             samples=samples,
             seed=task.seed,
-            pace=task.pace * _restraint(score),
+            pace=pace * _restraint(score),
             proximal=task.proximal,
         )
         change = self.weights - start
@@ -64,6 +68,13 @@ class Learner:
             loss=score.loss,
             accuracy=math.nan if score.accuracy is None else score.accuracy,
         )
+
+    def _haste(self, samples: range) -> float:
+        """The server's pace suits random weights. It would undo what a trained model knows, so
+        that goes no faster than on one device alone."""
+        self.weights = self.first_weights
+        loss = self.trainer.evaluate(samples).loss
+        return max(loss / _UNTRAINED_LOSS, 1 / FIRST_PACE) if loss < _UNTRAINED_LOSS else 1
 
 
 def _restraint(score: Score) -> float:

@@ -11,7 +11,7 @@ from mslite.federated.settings import Settings
 Moments = dict[str, Vector]
 _EPOCHS = 5
 # Averaging cancels much of each client's change, so they start faster than one device alone would.
-_FIRST_PACE = 6
+FIRST_PACE = 6
 # Adam keeps moving a client that already fits its samples. A slight pull stops that drift.
 _PULLS = {"fedadam": 0.02, "fedavg": 0.0, "fedprox": 0.1}
 _MOMENTUM, _SQUARE_DECAY, _FLOOR = 0.8, 0.9, 0.5
@@ -30,7 +30,7 @@ def local_pull(settings: Settings) -> float:
 def local_pace(settings: Settings, number: int) -> float:
     """A factor on the clients' rate. It falls, so that clients who differ end up in agreement."""
     left = 1 - (number - 1) / settings.rounds
-    return _FIRST_PACE * left if settings.lr is None else min(2 * left, 1.0)
+    return FIRST_PACE * left if settings.lr is None else min(2 * left, 1.0)
 
 
 def server_step(

@@ -18,10 +18,13 @@ import org.mslite.Training;
 final class Learner {
   private static final double SMALL_LOSS = 0.01;
   private static final double LEAST_RESTRAINT = 0.01;
+  private static final double UNTRAINED_LOSS = 1.5;
+  private static final double FIRST_PACE = 6;
 
   private final Trainer trainer;
   private final Map<String, long[]> shapes = new LinkedHashMap<>();
   private final String layout;
+  private final double haste;
   private int weightCount;
   int rounds;
   boolean isDone;
@@ -36,6 +39,9 @@ final class Learner {
       weightCount += sizeOf(shape);
     }
     layout = Bytes.sha256(Bytes.of(lines.toString()));
+    // A trained model goes more slowly, as in mslite/federated/learner.py.
+    double loss = trainer.evaluate(0, trainer.sampleCount()).loss;
+    haste = loss < UNTRAINED_LOSS ? Math.max(loss / UNTRAINED_LOSS, 1 / FIRST_PACE) : 1;
   }
 
   Values answer(Message message, Consumer<String> log) throws ProtocolException {
@@ -71,8 +77,10 @@ final class Learner {
     int seed = (int) task.integer("seed");
     Trainer.Score score = trainer.evaluate(0, samples);
     Training how = new Training().epochs((int) task.integer("epochs")).seed(seed);
-    how = how.pace(task.real("pace") * restraint(score)).proximal(task.real("proximal"));
-    if (task.real("learning_rate") != 0) how = how.rate(task.real("learning_rate"));
+    double rate = task.real("learning_rate");
+    double pace = task.real("pace") * (rate != 0 ? 1 : haste);
+    how = how.pace(pace * restraint(score)).proximal(task.real("proximal"));
+    if (rate != 0) how = how.rate(rate);
     trainer.reset();
     trainer.fit(0, samples, how);
 
