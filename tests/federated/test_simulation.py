@@ -6,8 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 from federated.task import accuracy, network, weights, write_samples
+from support.models import normal, onnx_model
 
+import mslite
 from mslite.federated import simulation
 from mslite.federated.rounds import Rounds
 from mslite.learning import add_samples
@@ -149,6 +152,24 @@ def test_rounds_that_spoil_the_model_write_none(simulate, cli, options, model, r
     result.assert_error(reason, status=1)
     assert not Path("out.msl").exists()
     assert reason in Path("report.html").read_text()
+
+
+def test_the_gate_resamples_sounds_and_warns_of_a_set_that_guards_nothing(simulate, cli):
+    graph = "(float[1, 1, 8, 9] x) => (float[1, 3] y) { a = Flatten(x) y = MatMul(a, w) }"
+    audio = {"rate": 8000, "n_fft": 128, "hop_length": 64, "n_mels": 8, "length": 512}
+    source = onnx_model(graph, w=normal(72, 3) / 9)
+    mslite.convert(source, preprocess={"audio": audio}, trainable="all").save("net.msl")
+    for i in range(5):
+        np.savez(f"clients/c{i}.npz", x=normal(3, 512, seed=i) / 10, label=[0, 1, 2])
+    Path("sounds").mkdir()
+    soundfile.write("sounds/a.wav", normal(1024) / 10, 16000)
+    cli("run", "net.msl", "sounds/a.wav", "-o", "y.npz")
+    with np.load("y.npz") as answer:
+        decision = int(answer["y"].argmax())
+    for tag in "high-risk", "typical":
+        record(lambda path: decision, "sounds", tag=tag).save("set.replay")
+        result = simulate("--replay set.replay --lr 1e-6", rounds=1)
+        assert (result.status, "guards nothing" in result.err) == (0, tag == "typical"), result.err
 
 
 def test_the_report_has_curves_and_keeps_names_as_text(simulate):

@@ -3,13 +3,13 @@
 import hashlib
 import math
 
-from mslite._files import PathLike, reading
+from mslite._files import PathLike
 from mslite.errors import CheckError
 from mslite.federated.compression import Vector
 from mslite.federated.learner import Learner
 from mslite.ir.file.attachments import REPLAY, read_attachments
+from mslite.learning.gate import for_gate
 from mslite.learning.local import add_samples
-from mslite.replay import ReplaySet
 
 
 class Judge:
@@ -23,11 +23,8 @@ class Judge:
         content = self._trainer.model._content
         self.checksum = hashlib.sha256(content.data).hexdigest()
         self._samples = range(0) if validation is None else add_samples(self._trainer, validation)
-        self._replay, self._holds_replay = None, REPLAY in read_attachments(content)
-        if replay is not None:
-            ReplaySet(replay)  # Says what is wrong with it.
-            with reading(replay) as file:
-                self._replay = file.read()
+        self._replay = None if replay is None else for_gate(replay, self._trainer.model)
+        self._holds_replay = REPLAY in read_attachments(content)
         self.objection(self.first_weights)  # A set for another model must not cost a round.
 
     def score(self, weights: Vector) -> tuple[float | None, float | None]:

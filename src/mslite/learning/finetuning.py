@@ -1,7 +1,6 @@
 """`mslite finetune`: tunes a model on local samples, and keeps the result if it is no worse."""
 
 import copy
-import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from mslite._progress import counting, tracked
 from mslite.errors import Error
 from mslite.learning.attacks import Attack
 from mslite.learning.facts import Facts
+from mslite.learning.gate import for_gate
 from mslite.learning.local import Lesson, add_lesson, read_lessons
 from mslite.learning.pacing import fit_at_best_pace
 from mslite.learning.stepping import Privacy, attacked, fit_adversarially, fit_privately
@@ -21,10 +21,7 @@ from mslite.lite import Model, Score, Trainer
 from mslite.lite._interpreter import _positive
 from mslite.lite._trainer import _settings
 from mslite.lossy.spool import Spool
-from mslite.replay.embedding import for_device
-from mslite.replay.opening import runner_of
 from mslite.replay.sets import ReplaySet
-from mslite.replay.tags import HIGH_RISK
 
 HELD_OUT_EVERY = 5
 _ADVERSARIAL_EPOCHS = 3, 20
@@ -67,7 +64,7 @@ def finetune(
     if privacy and attack:
         raise Error("private training cannot be adversarial too", "leave out one of them")
     with Trainer(model, threads, device, memory_limit=memory_limit) as trainer:
-        recorded = None if replay is None else _for_gate(replay, trainer.model)
+        recorded = None if replay is None else for_gate(replay, trainer.model)
         lessons = _Lessons(trainer, samples)
         if validation is None:
             learners, judges = _split(lessons, by_class=not privacy)
@@ -143,10 +140,3 @@ def _fit(trainer: Trainer, samples: range, lr: float | None, **length: Any) -> N
         fit_at_best_pace(trainer, samples, fit)
     else:
         fit(1)
-
-
-def _for_gate(replay: PathLike | ReplaySet, model: Model) -> bytes:
-    recorded = replay if isinstance(replay, ReplaySet) else ReplaySet(replay)
-    if HIGH_RISK not in recorded._head.tags:
-        warnings.warn("the replay set has no high-risk samples, so it guards nothing", stacklevel=3)
-    return for_device(recorded, runner_of(model, 1))
