@@ -1,12 +1,14 @@
 """Differentially private training: its clipping, its noise and its budget."""
 
+from contextlib import suppress
+
 import dp_accounting
 import numpy as np
 import pytest
 from learning.networks import DENSE, accuracy, patterns, saved, trainable
 
 import mslite
-from mslite.learning import Privacy, fit_privately, stepping
+from mslite.learning import Privacy, finetune, finetuning, fit_privately, stepping
 from mslite.lite import Trainer
 from mslite.privacy import Budget
 
@@ -50,6 +52,25 @@ def test_it_learns_within_its_budget_and_never_twice_alike(cli):
     assert 2.9 < first["privacy"]["epsilon"] <= 3
     assert first["after"]["loss"] != second["after"]["loss"]
     assert accuracy("a.msl", patterns(200, 16, seed=1)) > 0.9
+
+
+def test_one_sample_more_changes_what_is_trained_on_by_that_sample_at_most(monkeypatch):
+    """The budget assumes so, and a shuffled split would move many."""
+    trained, (x, labels) = [], patterns(61, 16)
+
+    def add(trainer, lessons):
+        trained.append({lesson.inputs[0].tobytes() for lesson in lessons})
+        return honest(trainer, lessons)
+
+    honest, model = finetuning._add, trainable()
+    monkeypatch.setattr(finetuning, "_add", add)
+    for first in 0, 1:
+        samples = saved("own.npz", (x[first:], labels[first:]))
+        with suppress(mslite.CheckError):
+            finetune(model, samples, epochs=1, privacy=Privacy(Budget(9), noise=3))
+    held, more, _, fewer = trained
+    assert 5 < len(held) < 20
+    assert more ^ fewer <= {x[0].tobytes()}
 
 
 def test_a_spent_budget_stops_training():

@@ -1,6 +1,7 @@
 """`mslite finetune`: tunes a model on local samples, and keeps the result if it is no worse."""
 
 import copy
+import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -67,7 +68,7 @@ def finetune(
         recorded = None if replay is None else for_gate(replay, trainer.model)
         lessons = _Lessons(trainer, samples)
         if validation is None:
-            learners, judges = _split(lessons, by_class=not privacy)
+            learners, judges = _split_by_content(lessons) if privacy else _split(lessons)
         else:
             learners, judges = lessons, _Lessons(trainer, validation)
         held_out, steps = _add(trainer, judges), None
@@ -110,18 +111,29 @@ class _Lessons(Sequence[Lesson]):
         return part
 
 
-def _split(lessons: _Lessons, by_class: bool) -> tuple[_Lessons, _Lessons]:
-    """Seeded. By class, each is held out alike, and keeps a sample to learn from."""
+def _split(lessons: _Lessons) -> tuple[_Lessons, _Lessons]:
+    """Seeded. Each class is held out alike, and keeps a sample to learn from."""
     if len(lessons) < 2:
         raise Error("one sample cannot be both learned from and held out", "give --validation")
     order = np.random.default_rng(0).permutation(len(lessons)).tolist()
     classes: defaultdict[bytes, list[int]] = defaultdict(list)
     for index in order:
         label = lessons.known[index][1].label
-        classes[label.tobytes() if by_class and label.dtype.kind == "i" else b""].append(index)
+        classes[label.tobytes() if label.dtype.kind == "i" else b""].append(index)
     shared = [index for members in classes.values() if members[1:] for index in members] or order
     held = set(shared[min(HELD_OUT_EVERY, len(shared)) - 1 :: HELD_OUT_EVERY])
     return lessons.some(sorted(set(order) - held)), lessons.some(sorted(held))
+
+
+def _split_by_content(lessons: _Lessons) -> tuple[_Lessons, _Lessons]:
+    """Each sample decides its own side, for a budget counts on one sample moving no other."""
+    learners, judges = list[int](), list[int]()
+    for index, lesson in enumerate(lessons):
+        digest = hashlib.sha256(b"".join(x.tobytes() for x in lesson.inputs)).digest()
+        (learners if int.from_bytes(digest) % HELD_OUT_EVERY else judges).append(index)
+    if not learners or not judges:
+        raise Error("there are too few samples to hold some out", "give --validation")
+    return lessons.some(learners), lessons.some(judges)
 
 
 def _add(trainer: Trainer, lessons: Sequence[Lesson]) -> range:
