@@ -8,7 +8,8 @@ import pytest
 from learning.networks import DENSE, accuracy, patterns, saved, trainable
 
 import mslite
-from mslite.learning import Privacy, finetune, finetuning, fit_privately, stepping
+from mslite.learning import Privacy, finetune, finetuning, stepping
+from mslite.learning.stepping import fit_privately
 from mslite.lite import Trainer
 from mslite.privacy import Budget
 

@@ -7,7 +7,8 @@ from dp_accounting import GaussianDpEvent, PoissonSampledDpEvent, pld
 from scipy import stats
 
 from mslite import Error
-from mslite.privacy import Budget, gaussian_noise, noise_for, poisson_sample
+from mslite.privacy.budget import Budget, noise_for
+from mslite.privacy.noise import gaussian_noise, poisson_sample
 
 
 def test_noise_is_gaussian_and_independent():

@@ -59,7 +59,7 @@ def finetune(model: str, samples: str, output: str, as_json: bool, **settings: A
 def _read_privacy(settings: dict[str, Any]) -> Any:
     """Takes its options out of `settings`."""
     from mslite.learning.stepping import Privacy
-    from mslite.privacy import DEFAULT_DELTA, Budget
+    from mslite.privacy.budget import DEFAULT_DELTA, Budget
 
     epsilon = settings.pop("privacy")
     given = {x: y for x in ("delta", "clip", "noise") if (y := settings.pop(x)) is not None}

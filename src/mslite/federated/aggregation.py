@@ -6,7 +6,7 @@ import numpy as np
 
 from mslite.federated.compression import Vector
 from mslite.federated.protocol import norm
-from mslite.privacy import gaussian_noise
+from mslite.privacy.noise import gaussian_noise
 
 _TRIMMED_SHARE = 0.2
 

@@ -6,7 +6,8 @@ from typing import Any
 from mslite.errors import Error
 from mslite.federated.aggregation import PrivateMean
 from mslite.federated.settings import Settings
-from mslite.privacy import DEFAULT_DELTA, Budget, noise_for, poisson_sample
+from mslite.privacy.budget import DEFAULT_DELTA, Budget, noise_for
+from mslite.privacy.noise import poisson_sample
 
 DEFAULT_CLIP = 1.0
 

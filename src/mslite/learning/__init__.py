@@ -7,10 +7,10 @@ if TYPE_CHECKING:
     from mslite.learning.attacks import Attack
     from mslite.learning.finetuning import finetune
     from mslite.learning.local import add_samples
-    from mslite.learning.stepping import Privacy, fit_privately
+    from mslite.learning.stepping import Privacy
 
-__all__ = ["Attack", "Privacy", "add_samples", "finetune", "fit_privately"]
-_HOMES = dict(zip(__all__, ["attacks", "stepping", "local", "finetuning", "stepping"], strict=True))
+__all__ = ["Attack", "Privacy", "add_samples", "finetune"]
+_HOMES = dict(zip(__all__, ["attacks", "stepping", "local", "finetuning"], strict=True))
 
 
 def __getattr__(name: str) -> Any:

@@ -1,7 +1,7 @@
-"""Gives a trainer the samples of a folder or a file, and trains and scores it on them."""
+"""Gives a trainer the samples of a folder or a file."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from mslite._progress import tracked
 from mslite.errors import Error
 from mslite.ir.types import Array
 from mslite.learning.facts import Facts
-from mslite.lite import Score, Trainer
+from mslite.lite import Trainer
 from mslite.lite._trainer import FEATURES
 from mslite.replay.opening import runner_of
 from mslite.samples.runner import Runner
@@ -56,29 +56,6 @@ def add_samples(trainer: Trainer, samples: PathLike) -> range:
         trainer.forget(first)
         raise
     return range(first, trainer.sample_count)
-
-
-def train(
-    trainer: Trainer,
-    samples: PathLike,
-    epochs: int | None = None,
-    lr: float | None = None,
-    **how: Any,
-) -> Score:
-    """`Trainer.fit` on samples that it does not keep. The score has the last epoch's loss."""
-    numbers = add_samples(trainer, samples)
-    try:
-        return Score(trainer.fit(epochs, lr, samples=numbers, **how), None, len(numbers))
-    finally:
-        trainer.forget(numbers.start)
-
-
-def evaluate(trainer: Trainer, samples: PathLike) -> Score:
-    numbers = add_samples(trainer, samples)
-    try:
-        return trainer.evaluate(numbers)
-    finally:
-        trainer.forget(numbers.start)
 
 
 def _label_of(sample: Sample, runner: Runner, facts: Facts) -> Array:

@@ -14,7 +14,8 @@ from mslite.learning.attacks import Attack
 from mslite.learning.local import Lesson, add_lesson
 from mslite.lite import Trainer, _native
 from mslite.lite._trainer import _guarded, _settings
-from mslite.privacy import Budget, gaussian_noise, noise_for, poisson_sample
+from mslite.privacy.budget import Budget, noise_for
+from mslite.privacy.noise import gaussian_noise, poisson_sample
 
 _WARM_UP = 0.1
 _ADVERSARIAL_BATCH_SIZE = 16
