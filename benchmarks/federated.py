@@ -88,7 +88,7 @@ def privacy(folder: Path, runs: int = 3) -> None:
     write_clients(folder, "many", np.array_split(order, 1000))
     for clients, fraction in ("people", 1), ("many", 0.2):
         for epsilon in None, 30, 8, 3, 1:
-            options = {"rounds": 10, "fraction": fraction, "epsilon": epsilon}
+            options = {"rounds": 10, "fraction": fraction, "privacy": epsilon}
             lines = (federate(folder, "linear", clients, **options) for _ in range(runs))
             print(f"{clients}, epsilon {epsilon}:", *(x.split()[0] for x in lines), flush=True)
 

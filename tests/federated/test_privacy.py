@@ -11,7 +11,7 @@ from mslite.federated.protocol import failure
 
 
 def test_the_epsilon_is_dp_accountings(simulate):
-    spent = simulate("--epsilon 3 --fraction 0.5 --json").json["privacy"]
+    spent = simulate("--privacy 3 --fraction 0.5 --json").json["privacy"]
     accountant = dp_accounting.rdp.RdpAccountant(range(2, 64))
     step = dp_accounting.PoissonSampledDpEvent(0.5, dp_accounting.GaussianDpEvent(spent["noise"]))
     assert spent["epsilon"] == pytest.approx(accountant.compose(step, 4).get_epsilon(1e-5))
@@ -20,15 +20,15 @@ def test_the_epsilon_is_dp_accountings(simulate):
 
 def test_rounds_stop_when_the_budget_is_spent_and_a_restart_does_not_renew_it(simulate):
     for _ in range(2):
-        result = simulate("--epsilon 4 --noise 2 --checkpoint rounds --json", rounds=50)
+        result = simulate("--privacy 4 --noise 2 --checkpoint rounds --json", rounds=50)
         assert result.json["rounds"] == 2
         assert "budget is spent after round 2" in result.err
         assert result.json["history"][1]["client_loss"] is None
-    simulate("--epsilon 0.1 --noise 1").assert_error("does not cover one round")
+    simulate("--privacy 0.1 --noise 1").assert_error("does not cover one round")
 
 
 def test_the_weights_get_fresh_noise_of_the_stated_size(simulate):
-    options, changes = "--strategy fedavg --epsilon 1 --noise 50 --clip 0.2", []
+    options, changes = "--strategy fedavg --privacy 1 --noise 50 --clip 0.2", []
     for _ in range(2):
         simulate(options, rounds=1)
         changes.append(weights("out.msl") - weights("net.msl"))
@@ -44,7 +44,7 @@ def test_no_client_moves_a_private_mean_by_more_than_the_clip():
 
 
 def test_private_rounds_learn_with_a_wide_budget(simulate):
-    assert simulate("--epsilon 2000", rounds=8).status == 0
+    assert simulate("--privacy 2000", rounds=8).status == 0
     assert accuracy("out.msl") > 0.9
 
 
@@ -85,7 +85,7 @@ def test_a_secure_round_survives_a_client_that_leaves(simulate, monkeypatch, tmp
 
 
 @pytest.mark.parametrize(
-    "option", ["--aggregate median", "--compress int8", "--max-norm 1", "--epsilon 8"]
+    "option", ["--aggregate median", "--compress int8", "--max-norm 1", "--privacy 8"]
 )
 def test_secure_rounds_refuse_what_needs_single_updates(simulate, option):
     simulate(f"--secure {option}").assert_error("needs single updates")

@@ -119,7 +119,7 @@ def test_a_checkpoint_of_other_rounds_is_refused_and_kept(simulate):
     stored = Path("rounds").read_bytes()
     network(hidden=8).save("other.msl")
     simulate("--checkpoint rounds", model="other.msl").assert_error("had another model")
-    simulate("--checkpoint rounds --epsilon 5").assert_error("had another choice of privacy")
+    simulate("--checkpoint rounds --privacy 5").assert_error("had another choice of privacy")
     assert Path("rounds").read_bytes() == stored
     Path("rounds").write_bytes(stored[:-9])
     simulate("--checkpoint rounds").assert_error("is no checkpoint")
@@ -219,8 +219,8 @@ def test_memory_does_not_grow_with_the_clients_updates(simulate):
         ("--fraction 1.5", "at most 1,"),
         ("--quorum 6", "need 6 clients, but there are only 5"),
         ("--aggregate median --quorum 2", "--quorum of at least 3"),
-        ("--noise 1", "give a budget with --epsilon"),
-        ("--epsilon 1 --aggregate median", "counted for a mean"),
+        ("--noise 1", "give a budget with --privacy"),
+        ("--privacy 1 --aggregate median", "counted for a mean"),
         ("--clients nowhere", "cannot list the clients in 'nowhere'"),
         ("-o net.msl", "would replace 'net.msl'"),
         ("-o clients/c1.npz", "would replace"),

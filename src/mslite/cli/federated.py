@@ -44,7 +44,7 @@ _ROUND_OPTIONS = (
         help="Send updates in fewer bits.",
     ),
     _number("--max-norm", float, "LENGTH", "Reject longer updates."),
-    _number("--epsilon", float, "BUDGET", "Make the rounds differentially private."),
+    _number("--privacy", float, "EPSILON", "Make the rounds private, on this budget."),
     _number("--delta", float, "CHANCE", "The budget's other half. [default: 1e-5]"),
     _number("--noise", float, "MULTIPLIER", "[default: the least that the budget allows]"),
     _number("--clip", float, "LENGTH", "What a private round cuts each update to."),

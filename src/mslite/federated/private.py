@@ -16,13 +16,13 @@ class Privacy:
     """`stored` is the budget of the rounds before, and `rounds` are those still to come."""
 
     def __init__(self, settings: Settings, stored: dict[str, Any] | None, rounds: int) -> None:
-        limits = {"epsilon": settings.epsilon, "delta": settings.delta or DEFAULT_DELTA}
+        limits = {"epsilon": settings.privacy, "delta": settings.delta or DEFAULT_DELTA}
         self.budget = Budget.from_state((stored or {"steps": []}) | limits)
         self.clip, self._rate = settings.clip or DEFAULT_CLIP, settings.fraction
         self.noise = settings.noise or noise_for(self.budget, self._rate, max(rounds, 0))
         if not self.budget.spent and self.is_spent:
             raise Error(
-                f"a budget of epsilon {settings.epsilon:g} does not cover one round",
+                f"a budget of epsilon {settings.privacy:g} does not cover one round",
                 "raise --noise, or leave it out",
             )
 

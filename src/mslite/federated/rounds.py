@@ -40,7 +40,7 @@ class Rounds:
         origin = {
             "model": judge.checksum,
             "strategy": settings.strategy,
-            "choice of privacy": settings.epsilon is not None,
+            "choice of privacy": settings.privacy is not None,
         }
         self.state = Checkpoint(origin, judge.first_weights, judge.first_weights)
         if files.checkpoint is not None:
@@ -50,7 +50,7 @@ class Rounds:
         else:
             self.state.history.append(Round(0, 0, 0, {}, 0, None, None, *judge.score(self.weights)))
         self.privacy = None
-        if settings.epsilon is not None:
+        if settings.privacy is not None:
             self.privacy = Privacy(settings, self.state.budget, settings.rounds - self.done)
 
     @property

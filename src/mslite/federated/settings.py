@@ -13,7 +13,7 @@ _AMOUNTS = (
     "server_lr",
     "fraction",
     "max_norm",
-    "epsilon",
+    "privacy",
     "delta",
     "noise",
     "clip",
@@ -36,7 +36,7 @@ class Settings:
     quorum: int | None = None
     compress: str | None = None
     max_norm: float | None = None
-    epsilon: float | None = None
+    privacy: float | None = None
     delta: float | None = None
     noise: float | None = None
     clip: float | None = None
@@ -73,11 +73,11 @@ class Settings:
     def _check_combination(self) -> None:
         robust = f"--aggregate {self.aggregate}" * (self.aggregate != "mean")
         for name in "delta", "noise", "clip":
-            if getattr(self, name) is not None and self.epsilon is None:
-                raise Error(f"{_flag(name)} is for private rounds", "give a budget with --epsilon")
-        if robust and self.epsilon is not None:
+            if getattr(self, name) is not None and self.privacy is None:
+                raise Error(f"{_flag(name)} is for private rounds", "give a budget with --privacy")
+        if robust and self.privacy is not None:
             raise Error(f"the privacy budget is counted for a mean, not for {robust}")
-        given = (_flag(x) for x in ("compress", "max_norm", "epsilon") if getattr(self, x))
+        given = (_flag(x) for x in ("compress", "max_norm", "privacy") if getattr(self, x))
         if self.secure and (option := robust or next(given, "")):
             raise Error(
                 f"{option} needs single updates, which --secure hides from the server",
