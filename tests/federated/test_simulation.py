@@ -185,6 +185,9 @@ def test_the_report_has_curves_and_keeps_names_as_text(simulate):
 def test_a_client_with_unusable_samples_stops_nobody_else(simulate):
     Path("clients/broken.npz").write_bytes(b"PK")
     np.savez("clients/nan.npz", x=np.full((4, 16), np.nan, "f"), label=[0] * 4)
+    Path("clients/__MACOSX").mkdir()
+    for litter in ".DS_Store", "._c0.npz", "README.md":
+        Path("clients", litter).touch()
     facts = simulate("--json").json
     assert (facts["clients"], sorted(facts["left_out"])) == (5, ["broken", "nan"])
     assert accuracy("out.msl") > 0.95

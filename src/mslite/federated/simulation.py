@@ -23,6 +23,7 @@ from mslite.federated.settings import Settings
 from mslite.learning.local import add_samples, read_lessons
 from mslite.lite import Interpreter, Trainer
 from mslite.lite._trainer import FEATURES
+from mslite.samples.folders import is_litter
 
 # Clients' samples stay in memory up to this much. The others are read for each round.
 _RESIDENT_BYTES = 16 << 20
@@ -116,7 +117,7 @@ def _own_copy(message: Message) -> Message:
 def _client_paths(folder: PathLike) -> list[Path]:
     remedy = "give a folder with an .npz, or a folder of samples, for each client"
     try:
-        entries = [Path(folder, name) for name in sorted(os.listdir(folder)) if name[0] != "."]
+        entries = [Path(folder, x) for x in sorted(os.listdir(folder)) if not is_litter(x)]
     except OSError as error:
         raise Error(f"cannot list the clients in '{folder}': {error.strerror}", remedy) from None
     paths = [x for x in entries if x.is_dir() or x.suffix.lower() in (".npz", ".csv", ".tsv")]

@@ -129,6 +129,11 @@ def _suffix_kind(name: str) -> Kind | None:
     return _KINDS.get(os.path.splitext(name)[1].lower())
 
 
+def is_litter(name: str) -> bool:
+    """Whether a file or a folder is hidden, or left by a system."""
+    return bool(_LITTER.fullmatch(name.lower()))
+
+
 def _walk(folder: Path, prefix: str, above: tuple[str, ...]) -> Iterator[str]:
     """Files, broken links among them, and folders, whose names end in a slash."""
     if len(above) > MAX_DEPTH:
@@ -137,7 +142,7 @@ def _walk(folder: Path, prefix: str, above: tuple[str, ...]) -> Iterator[str]:
         if (real := os.path.realpath(folder)) in above:
             return  # A link back to a folder that is being listed.
         with os.scandir(folder) as scan:
-            entries = [entry for entry in scan if not _LITTER.fullmatch(entry.name.lower())]
+            entries = [entry for entry in scan if not is_litter(entry.name)]
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", error)
         raise Error(f"cannot list the folder '{folder}': {reason}") from None
