@@ -11,12 +11,13 @@ from mslite.lite import Interpreter, Trainer
 CENTRES = 3 * np.eye(3, 16, dtype=np.float32)
 
 
-def network(hidden=32, **options):
+def network(hidden=32, labels=("ant", "bee", "émeu")):
     graph = """(float[n, 16] x) => (float[n, 3] y) {
         a = Gemm(x, w1, b1) h = Relu(a) y = Gemm(h, w2, b2) }"""
     weights = {"w1": normal(16, hidden) / 4, "w2": normal(hidden, 3) / 6}
     biases = {"b1": np.zeros(hidden, "f"), "b2": np.zeros(3, "f")}
-    return mslite.convert(onnx_model(graph, **weights, **biases), trainable="all", **options)
+    source = onnx_model(graph, **weights, **biases)
+    return mslite.convert(source, trainable="all", labels=list(labels))
 
 
 def write_samples(path, count, seed, classes=(0, 1, 2), shift=0):

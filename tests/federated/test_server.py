@@ -144,7 +144,8 @@ def test_a_killed_server_resumes_and_its_clients_come_back(simulate):
     np.testing.assert_allclose(weights("c0.msl"), weights("out.msl"), atol=1e-5)
 
 
-def test_strangers_and_other_models_are_refused(cli):
+@pytest.mark.parametrize("change", [{"hidden": 8}, {"labels": ["ant", "bee", "cat"]}])
+def test_strangers_and_other_models_are_refused(cli, change):
     server = Server(2, quorum=1)
     make_keys("keys", ["unknown"])
     make_keys("elsewhere", ["c0"])
@@ -152,7 +153,7 @@ def test_strangers_and_other_models_are_refused(cli):
     cli(*client, "keys/unknown.key").assert_error("does not know this key")
     server.logged("Refused an unknown key from 127.0.0.1")
     cli(*client, "elsewhere/c0.key").assert_error("is not the one that made this key")
-    network(hidden=8).save("other.msl")
+    network(**change).save("other.msl")
     (other,), good = server.clients("c1", model="other.msl"), server.clients("c0")
     with pytest.raises(mslite.Error, match="not those of the server's"):
         other.result(PATIENCE)

@@ -20,7 +20,7 @@ class Learner:
     def __init__(self, model: PathLike, threads: int | None = None) -> None:
         self.trainer = Trainer(model, threads)
         weights = self.trainer.get_weights()
-        self.layout = layout_of(weights)
+        self.layout = layout_of(weights, self.trainer.model.labels)
         self.shapes = {name: array.shape for name, array in weights.items()}
         self.sizes = [array.size for array in weights.values()]
         self.first_weights = self.weights
@@ -38,7 +38,7 @@ class Learner:
         """Sets the server's weights."""
         if message.layout != self.layout or len(message.weights) != 4 * sum(self.sizes):
             raise Error(
-                "this model's trainable weights are not those of the server's",
+                "this model's trainable weights or classes are not those of the server's",
                 "use a copy of the server's .msl file",
             )
         self.weights = vector = np.frombuffer(message.weights, "<f4")

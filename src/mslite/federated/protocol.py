@@ -120,9 +120,10 @@ class Result(_Record):
     weights: bytes
 
 
-def layout_of(weights: Mapping[str, NDArray[Any]]) -> str:
-    """Tells one model's trainable weights from another's."""
+def layout_of(weights: Mapping[str, NDArray[Any]], labels: Iterable[str]) -> str:
+    """Tells one model's trainable weights and classes from another's."""
     lines = "".join(f"{name}:{array.size}\n" for name, array in weights.items())
+    lines += "".join(f"{label}\n" for label in labels)
     return hashlib.sha256(lines.encode()).hexdigest()
 
 

@@ -3,6 +3,7 @@ package org.mslite;
 import java.nio.ByteBuffer;
 import java.util.Arrays;
 import java.util.LinkedHashMap;
+import java.util.List;
 import java.util.Map;
 
 /**
@@ -40,6 +41,8 @@ public final class Trainer extends Session {
     }
   }
 
+  private final List<String> labels;
+
   public Trainer(Model model) {
     this(model, new Options());
   }
@@ -47,6 +50,12 @@ public final class Trainer extends Session {
   /** The options' graph is ignored. */
   public Trainer(Model model, Options options) {
     super(model, options);
+    labels = model.labels();
+  }
+
+  /** The names of the model's classes, if it was converted with them. */
+  public List<String> labels() {
+    return labels;
   }
 
   /** Keeps what the frozen layers make of one sample, with inputs as for a run. Gives its number. */

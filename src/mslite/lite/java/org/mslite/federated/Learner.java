@@ -38,6 +38,7 @@ final class Learner {
       lines.append(weight.getKey()).append(':').append(sizeOf(shape)).append('\n');
       weightCount += sizeOf(shape);
     }
+    for (String label : trainer.labels()) lines.append(label).append('\n');
     layout = Bytes.sha256(Bytes.of(lines.toString()));
     // A trained model goes more slowly, as in mslite/federated/learner.py.
     double loss = trainer.evaluate(0, trainer.sampleCount()).loss;
@@ -52,7 +53,7 @@ final class Learner {
     byte[] weights = asked.bytes("weights");
     if (!asked.text("layout").equals(layout) || weights.length != 4L * weightCount) {
       throw new ProtocolException(
-          "this model's trainable weights are not those of the server's\n"
+          "this model's trainable weights or classes are not those of the server's\n"
               + "To fix: use a copy of the server's .msl file");
     }
     FloatBuffer start = ByteBuffer.wrap(weights).order(ByteOrder.LITTLE_ENDIAN).asFloatBuffer();
