@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import soundfile
 from federated.task import accuracy, network, weights, write_samples
+from safetensors.numpy import load_file
 from support.models import normal, onnx_model
 
 import mslite
@@ -128,7 +129,10 @@ def test_a_checkpoint_of_other_rounds_is_refused_and_kept(simulate):
 def test_a_checkpoint_of_the_first_version_resumes(simulate):
     stored = Path(__file__).with_name("v1")
     shutil.copy(stored.with_suffix(".rounds"), "rounds")
-    result = simulate("--checkpoint rounds", rounds=3, model=shutil.copy(f"{stored}.msl", "v1.msl"))
+    model = shutil.copy(f"{stored}.msl", "v1.msl")
+    assert simulate("--checkpoint rounds", rounds=2, model=model).status == 0
+    np.testing.assert_array_equal(weights("out.msl"), load_file("rounds")["published"])
+    result = simulate("--checkpoint rounds", rounds=3, model=model)
     assert (result.status, "Resuming after round 2" in result.err) == (0, True)
 
 
