@@ -10,13 +10,13 @@ from learning import networks
 from learning.networks import accuracy, cnn, patterns, saved, scores, sentences, trainable, weights
 from PIL import Image
 from support import tflite
-from support.models import normal
+from support.models import normal, onnx_model
 from support.photos import SETTINGS, classifier, photo
 
 import mslite
 from mslite.export import export
 from mslite.learning import finetune
-from mslite.lite import Model
+from mslite.lite import Model, Trainer
 from mslite.replay import record
 from mslite.train import nn, set_seed
 
@@ -140,6 +140,22 @@ def test_an_embedded_set_guards_each_later_tuning(cli, taught):
     assert cli("finetune", "net.msl", "own.npz", "-o", "net.msl").status == 0
     assert cli("replay", "check", "net.msl").status == 0
     cli("finetune", "net.msl", "wrong.npz", "-o", "net.msl").assert_error("4 of 4 high-risk", 1)
+
+
+def test_an_embedded_set_guards_a_single_score_each_time_whatever_the_labels():
+    x, w = normal(50, 16), normal(16, 1)
+    source = onnx_model("(float[n, 16] x) => (float[n, 1] y) { y = MatMul(x, w) }", w=w)
+    near, far = (saved(f"{factor}.npz", (x, factor * x @ w)) for factor in (1.002, 2))
+    risky = record(mslite.convert(source), near, tag="high-risk", tolerance=0.05)
+    model = mslite.convert(source, trainable="all", replay=risky, embed_replay=True)
+    tuned = finetune(model, near, lr=1e-4, epochs=1).model
+    for samples in far, saved("classes.npz", (x, (x @ w < 0).ravel().astype(int))):
+        with pytest.raises(mslite.CheckError, match="high-risk"):
+            finetune(tuned, samples)
+    trainer = Trainer(model)
+    trainer.set_weights({name: 2 * x for name, x in trainer.get_weights().items()})
+    with pytest.raises(mslite.CheckError, match=r"samples, by their tolerance$"):
+        trainer.accept(range(0))
 
 
 X, LABELS = patterns(8, 16)

@@ -158,6 +158,8 @@ class Trainer:
         try:
             self._call("accept", *span, *given, before, after)
         except CheckError as error:
+            if not held_out:
+                raise
             raise CheckError(
                 f"{error}. Before: {_score(before, 0)}. After: {_score(after, 0)}."
             ) from None

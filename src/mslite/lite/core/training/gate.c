@@ -42,9 +42,11 @@ static bool is_worse(const msl_score *before, const msl_score *after) {
   return after->loss > before->loss + (after->accuracy < 0 ? 0 : LOSS_MARGIN);
 }
 
-/* Learning moves every score, so a classifier answers for its decisions alone. */
-static msl_status check_high_risk(msl_trainer *self, const void *set, size_t size, bool decides,
+/* Learning moves every score, so a classifier answers for its decisions alone. A replay finds no
+ * decision in a single score, which leaves only its tolerance. */
+static msl_status check_high_risk(msl_trainer *self, const void *set, size_t size, bool classifies,
                                   msl_error *error) {
+  bool decides = classifies && self->facts->targets != 1;
   msl_model *tuned;
   msl_replay_result result;
   MSL_TRY(msl_trainer_model(self, &tuned, NULL, NULL, error));
@@ -54,8 +56,8 @@ static msl_status check_high_risk(msl_trainer *self, const void *set, size_t siz
   const msl_replay_counts *risky = &result.tags[MSL_HIGH_RISK];
   int64_t failed = risky->changed || decides ? risky->changed : risky->beyond;
   if (!failed) return MSL_OK;
-  return msl_fail(error, MSL_CHECK_FAILED, "the tuned model fails %d of %d high-risk samples",
-                  failed, risky->samples);
+  return msl_fail(error, MSL_CHECK_FAILED, "the tuned model fails %d of %d high-risk samples%s",
+                  failed, risky->samples, risky->changed ? "" : ", by their tolerance");
 }
 
 msl_status msl_trainer_accept(msl_trainer *self, size_t first, size_t count, const void *replay,
@@ -67,7 +69,7 @@ msl_status msl_trainer_accept(msl_trainer *self, size_t first, size_t count, con
   if (!replay) replay = msl_attachment(self->model, "replay", &replay_size);
   if (replay && !count) { /* No label tells whether the model is a classifier. */
     *before = *after = (msl_score){NAN, -1};
-    return check_high_risk(self, replay, replay_size, self->facts->classes != 1, error);
+    return check_high_risk(self, replay, replay_size, true, error);
   }
   MSL_TRY(evaluate_stored(self, first, count, before, error));
   MSL_TRY(msl_trainer_evaluate(self, first, count, after, error));

@@ -48,15 +48,16 @@ static void seal(msl_span records) {
   }
 }
 
-/* The embedded set holds the answers from before. What remains of it is what the gate checks. */
-static void relax_replay(const msl_model *model) {
+/* The embedded set holds the answers from before. What remains of it is what the gate checks: the
+ * high-risk decisions, and their tolerance while it holds, as a regression has nothing else. */
+static void relax_replay(const msl_model *model, bool keeps_tolerance) {
   msl_span set = msl_attached(model, "replay"), rest = set, head;
   if (!set.bytes || msl_open_records(&rest, "MSLREPLY", "", NULL) || !msl_next_record(&rest, &head))
     return;
   msl_tensor limits = msl_note(head, "tolerances").tensor;
   if (msl_size_of(&limits) != 2 * MSL_TAG_COUNT || !msl_is_float(&limits)) return;
   for (int tag = 0; tag < MSL_TAG_COUNT; tag++) {
-    msl_set_float(&limits, 2 * tag, INFINITY);
+    if (tag != MSL_HIGH_RISK || !keeps_tolerance) msl_set_float(&limits, 2 * tag, INFINITY);
     msl_set_float(&limits, 2 * tag + 1, tag != MSL_HIGH_RISK);
   }
   seal((msl_span){set.bytes, (size_t)(rest.bytes - set.bytes)});
@@ -72,7 +73,10 @@ static msl_status renew_checks(const msl_trainer *self, msl_model *model, msl_er
   msl_status status = msl_check_digests(model, &self->options, mend, error);
   if (status != MSL_OK && status != MSL_NO_CHECK) return status;
   seal(msl_attached(model, "self-check"));
-  relax_replay(model);
+  msl_replay_result result;
+  status = msl_replay_embedded(model, &self->options, &result, error);
+  if (status != MSL_OK && status != MSL_CHECK_FAILED && status != MSL_NO_CHECK) return status;
+  relax_replay(model, !result.tags[MSL_HIGH_RISK].beyond);
   return MSL_OK;
 }
 
