@@ -1,6 +1,7 @@
 """A real server over TLS: good clients, bad ones, strangers, and processes that are killed."""
 
 import os
+import runpy
 import socket
 import subprocess
 import sys
@@ -211,3 +212,12 @@ def test_flowers_telemetry_is_off_whatever_the_environment_says():
     code += "; print(t.FLWR_TELEMETRY_ENABLED)"
     environment = os.environ | {"FLWR_TELEMETRY_ENABLED": "yes"}
     assert subprocess.check_output([sys.executable, "-c", code], env=environment) == b"0\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "answer"), [("util.find_spec", None), ("metadata.version", "1.20.0")]
+)
+def test_a_missing_flower_or_another_release_is_named(monkeypatch, name, answer):
+    monkeypatch.setattr(f"importlib.{name}", lambda package: answer)
+    with pytest.raises(mslite.Error, match=r"needs Flower 1\.42"):
+        runpy.run_path(mslite.federated.__file__)

@@ -4,11 +4,17 @@ import importlib.util
 import logging
 import os
 import warnings
+from importlib import metadata
 
 from mslite.errors import Error
 
-if importlib.util.find_spec("flwr") is None:
-    raise Error("federated learning needs Flower", 'install the extra: pip install ".[federated]"')
+_FLOWER = "1.42"  # The server uses its internal classes, which other releases move.
+
+if not importlib.util.find_spec("flwr") or not metadata.version("flwr").startswith(f"{_FLOWER}."):
+    raise Error(
+        f"federated learning needs Flower {_FLOWER}",
+        'install the extra: pip install ".[federated]"',
+    )
 
 os.environ.update(
     FLWR_TELEMETRY_ENABLED="0",
