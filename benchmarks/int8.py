@@ -83,7 +83,7 @@ def main() -> None:
                 outputs, times = take_turns(runtimes, threads, arguments.turns)
                 (ours, theirs), error = map(summary, times), relative_error(*outputs)
                 ratios.append(theirs / ours)
-                # Some models with random weights blow one step up. No runtime can agree closer.
+                # Some quantized models blow one step up. No runtime can agree closer.
                 if not error <= TOLERANCE and not error <= 2 * own_spread(model):
                     wrong.add(name)
                 cells = (f"{number:.2f}" for number in (1e3 * ours, 1e3 * theirs, ratios[-1]))

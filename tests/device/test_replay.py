@@ -14,7 +14,7 @@ from support.tools import require_module
 import mslite
 from mslite.converter.pipeline import with_attachment
 from mslite.replay import check, record
-from mslite.replay.tags import TAGS, encode_tolerances
+from mslite.replay.tags import STORED_TAGS, encode_tolerances
 from mslite.samples.sample import FIRST, Sound
 
 V1 = Path(__file__).with_name("formats") / "v1.replay"
@@ -157,7 +157,7 @@ TABLE = {
             "" if tag == "boundary" else f"1 of 8 {tag} samples changed their decision",
             lambda tag=tag: changed(dense(), rows(), golden(np.negative), tag=tag, tolerance=9),
         )
-        for tag in TAGS
+        for tag in STORED_TAGS
     },
     "an allowed change": (
         "ok",
@@ -261,7 +261,7 @@ def test_c_gives_the_verdict_of_python(device, name):
     if result is None:
         return
     assert verdict.first_failed == min(result._failing(), default=-1)
-    for tag, counts in zip(TAGS, verdict.tags, strict=True):
+    for tag, counts in zip(STORED_TAGS, verdict.tags, strict=True):
         found = [row.difference for row in result._rows if row.tag == tag]
         errors = [x.error for x in found]
         beyond = sum(error > result._tolerances[tag].error for error in errors)

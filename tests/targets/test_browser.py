@@ -90,7 +90,7 @@ def test_the_inner_loops_are_vector_code(site):
     objdump = require_tool("llvm-objdump-19"), "-d", site / "lib/libmslite.a"
     functions = subprocess.check_output(objdump, text=True).split("\n\n")
     for name, instruction in (
-        ("gemm__multiply_panel>", "f32x4.mul"),
+        ("gemm_multiply_panel>", "f32x4.mul"),
         ("tiles_multiply>", "i16x8.mul"),
     ):
         [code] = [text for text in functions if name in text.partition("\n")[0]]
