@@ -22,7 +22,7 @@ def multiply(request, machine):
 @pytest.mark.parametrize("columns", WIDTHS)
 def test_every_tile(multiply, columns):
     b, bias = weights(5, columns, depth=5), normal(columns)
-    # Between them, these rows take tiles of 6, 4, 2 and 1.
+    # Between them, these rows take tiles of 8, 6, 4, 2 and 1.
     for rows in 1, 13:
         multiply(normal(rows, 5), b)
     for rows in 8, 11:

@@ -24,11 +24,12 @@ PANEL = TILE_VECTORS * LANES
 # and a wide one's streams from the second level.
 _SLAB_DEPTH = 256 if PANEL <= 16 else 384
 _ACTIVATED_ROWS = 24
+_NARROW_ROWS = 8  # Fewer sums of one vector each would wait on their last multiply-adds.
 _PACKED_ROWS, _SHALLOW_DEPTH = 8, 128
 _PAGE_FLOATS = 1024
 _new_sums = local(Vecs, TILE_ROWS * TILE_VECTORS)
 _new_weights = local(Vecs, TILE_VECTORS)
-_new_rows = local(FloatRows, TILE_ROWS)
+_new_rows = local(FloatRows, _NARROW_ROWS)
 
 
 class Product(Struct):
@@ -168,7 +169,10 @@ def _strip(product: Product, slab: Slab, vectors: int) -> None:
     row = activated = 0
     while row < product.rows:
         left = product.rows - row
-        if left >= TILE_ROWS:
+        if vectors == 1 and left >= _NARROW_ROWS:
+            _tile(product, slab, row, _NARROW_ROWS, 1)
+            row += _NARROW_ROWS
+        elif vectors > 1 and left >= TILE_ROWS:
             _tile(product, slab, row, TILE_ROWS, vectors)
             row += TILE_ROWS
         elif left >= 4:

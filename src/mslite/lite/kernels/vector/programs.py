@@ -6,7 +6,7 @@ from mslite._dtypes import MAX_RANK, DType
 from mslite.ir.operators.elementwise import MAX_PROGRAM_INPUTS, MAX_PROGRAM_STEPS, Elementwise
 from mslite.lite.kernels.abi import Node, Tensor
 from mslite.lite.kernels.language.functions import inline, routine
-from mslite.lite.kernels.language.kernel import Kernel
+from mslite.lite.kernels.language.kernel import Kernel, Opcode
 from mslite.lite.kernels.language.memory import Bytes, FloatRows, Floats, Ints, Struct, local
 from mslite.lite.kernels.language.simd import LANES, load, load_flags, splat, store, store_flags
 from mslite.lite.kernels.scalar import programs
@@ -20,7 +20,7 @@ from mslite.lite.kernels.scalar.programs import (
 )
 from mslite.lite.kernels.scalar.walk import Walk, locate, read_strided
 from mslite.lite.kernels.vector.lanes import store_first
-from mslite.lite.kernels.vector.steps import run_step
+from mslite.lite.kernels.vector.steps import run_leak, run_step
 
 # The registers of a long program then still fit in the first-level cache.
 BLOCK = 512
@@ -133,6 +133,20 @@ def _read_operand(
         _fill_rows(walk, Floats(x.data), strides, first, count, y)
 
 
+@inline
+def _ends_in_leak(node: Node) -> bool:
+    """Whether the last steps are `where(x < limit, x * slope, x)`."""
+    first = step_count(node) - 3
+    if first < 0:
+        return False
+    test, product, choice = step_at(node, first), step_at(node, first + 1), step_at(node, first + 2)
+    x, tested = test.operands[0], node.input_count + first
+    is_shaped = test.opcode == Opcode.Less and product.opcode == Opcode.Mul
+    reads_x = product.operands[0] == x == choice.operands[2] and product.operands[1] != tested
+    chooses = choice.operands[0] == tested and choice.operands[1] == tested + 1
+    return is_shaped and reads_x and chooses and choice.opcode == Opcode.Where
+
+
 @routine
 def evaluate(node: Node, state: Evaluation, first: int, stop: int, y: Floats) -> int:
     """Store one block of results at `y`, from `first` on, and return how many."""
@@ -163,10 +177,14 @@ def evaluate(node: Node, state: Evaluation, first: int, stop: int, y: Floats) ->
             state.filled[index] = count
     state.column, streams[streamed] = column, y + FLOATS_AHEAD
     # Memory would idle while the steps work in the cache, so each fetches part of a later block.
-    for index in range(steps):
+    leaks = _ends_in_leak(node)
+    for index in range(steps - 3 * leaks):
         target = registers[inputs + index] if index < steps - 1 else y
         ahead = streams[index] if index <= streamed else target
         run_step(step_at(node, index), registers, count, target, ahead)
+    if leaks:
+        test, product = step_at(node, steps - 3).operands, step_at(node, steps - 2).operands
+        run_leak(registers[test[0]], registers[test[1]], registers[product[1]], count, y)
     return count
 
 

@@ -116,6 +116,16 @@ def run_step(step: Step, registers: FloatRows, count: int, y: Floats, ahead: Flo
 
 
 @routine
+def run_leak(x: Floats, limit: Floats, slope: Floats, count: int, y: Floats) -> None:
+    """The three steps of PRelu and LeakyRelu at once."""
+    for at in range(0, count, LANES):
+        left = count - at
+        value = load_first(x + at, left)
+        is_low = value < load_first(limit + at, left)
+        store_first(y + at, select(is_low, value * load_first(slope + at, left), value), left)
+
+
+@routine
 def _run_rest(step: Step, registers: FloatRows, first: int, count: int, y: Floats) -> None:
     opcode, c = step.opcode, registers[step.operands[2]] + first
     a, b = registers[step.operands[0]] + first, registers[step.operands[1]] + first
