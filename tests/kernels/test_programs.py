@@ -94,7 +94,7 @@ def test_shapes_that_do_not_broadcast_are_a_fault(machine):
         machine.check_fault(Fault.BROADCAST, op, noise(dtype.numpy, 2, 3), noise(dtype.numpy, 2))
 
 
-@pytest.mark.parametrize("choice", itertools.permutations([0, 5, 2]))
+@pytest.mark.parametrize("choice", list(itertools.permutations([0, 5, 2], 2)))
 @pytest.mark.parametrize("factors", [(0, 2), (2, 0), (2, 2)])
 def test_a_leak_and_programs_that_only_look_like_one(machine, factors, choice):
     x, floats = noise(np.float32, 41, 19), DType.FLOAT32
@@ -102,6 +102,6 @@ def test_a_leak_and_programs_that_only_look_like_one(machine, factors, choice):
         Step(ops.Abs(), floats, (2,)),
         Step(ops.Less(), DType.BOOL, (0, 1)),
         Step(ops.Mul(), floats, factors),
-        Step(ops.Where(), floats, (4, *choice[:2])),
+        Step(ops.Where(), floats, (4, *choice)),
     ]
     check_exactly(machine, KERNELS[floats], steps, x, np.float32(0.25), normal(19))
