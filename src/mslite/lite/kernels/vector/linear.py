@@ -18,7 +18,7 @@ BIAS, RESIDUAL = 2, 3
 # Weights up to this size stay in the second-level cache while blocks of rows pass by.
 _CACHED_WEIGHT_FLOATS = 96 * 1024
 _SHORT_BLOCK_ROWS, _TALL_BLOCK_ROWS = 96, 264
-_MANY_BLOCKS, _PAGE_FLOATS = 16, 1024
+_MANY_BLOCKS = 16
 # Below this, a second thread costs more than it gains.
 _PARALLEL_MULTIPLY_ADDS = 50_000
 
@@ -67,9 +67,7 @@ def plan_blocks(
     multiply_adds = float(rows) * depth * columns * groups
     threads = node.threads if multiply_adds > _PARALLEL_MULTIPLY_ADDS and groups == 1 else 1
     panels, cached = ceil_div(columns, PANEL), depth * columns <= _CACHED_WEIGHT_FLOATS
-    # Rows that lie whole pages apart crowd into a few of the cache's sets.
-    is_short = cached or (depth % (2 * _PAGE_FLOATS) == 0 and rows > _TALL_BLOCK_ROWS)
-    row_blocks = ceil_div(rows, _SHORT_BLOCK_ROWS if is_short else _TALL_BLOCK_ROWS)
+    row_blocks = ceil_div(rows, _SHORT_BLOCK_ROWS if cached else _TALL_BLOCK_ROWS)
     column_blocks = 1
     if row_blocks < threads and (not cached or rows < threads * TILE_ROWS):
         # Each thread then reads only its own part of the weights.
