@@ -30,8 +30,10 @@ from mslite.lite.kernels.integer.endings import Piece, finish, new_piece
 from mslite.lite.kernels.integer.lines import Lines, new_lines, plan_lines, reach_line, start_lines
 from mslite.lite.kernels.integer.operands import (
     WEIGHT,
-    accepts_quantized,
-    accepts_scaled,
+    accepts_quantized_conv,
+    accepts_quantized_matmul,
+    accepts_scaled_conv,
+    accepts_scaled_matmul,
     depth_of,
     group_count,
     input_zero,
@@ -69,26 +71,6 @@ class Work(Struct):
     row_parts: int
     column_parts: int
     sums_at: int
-
-
-@routine
-def accepts_quantized_conv(node: Node) -> bool:
-    return accepts_quantized(node, True)
-
-
-@routine
-def accepts_quantized_matmul(node: Node) -> bool:
-    return accepts_quantized(node, False)
-
-
-@routine
-def accepts_scaled_conv(node: Node) -> bool:
-    return accepts_scaled(node, True)
-
-
-@routine
-def accepts_scaled_matmul(node: Node) -> bool:
-    return accepts_scaled(node, False)
 
 
 @inline

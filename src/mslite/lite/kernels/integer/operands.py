@@ -107,6 +107,26 @@ def accepts_scaled(node: Node, conv: bool) -> bool:
 
 
 @routine
+def accepts_quantized_conv(node: Node) -> bool:
+    return accepts_quantized(node, True)
+
+
+@routine
+def accepts_quantized_matmul(node: Node) -> bool:
+    return accepts_quantized(node, False)
+
+
+@routine
+def accepts_scaled_conv(node: Node) -> bool:
+    return accepts_scaled(node, True)
+
+
+@routine
+def accepts_scaled_matmul(node: Node) -> bool:
+    return accepts_scaled(node, False)
+
+
+@routine
 def plan_result(node: Node, geometry: Geometry) -> int:
     """Give the output its shape. Only a convolution fills in the geometry."""
     x, weight, y = node.inputs[0], node.inputs[WEIGHT], node.outputs[0]

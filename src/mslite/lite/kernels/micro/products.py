@@ -19,8 +19,10 @@ from mslite.lite.kernels.integer.operands import (
     WEIGHT,
     WEIGHT_ZERO,
     ScaledAttributes,
-    accepts_quantized,
-    accepts_scaled,
+    accepts_quantized_conv,
+    accepts_quantized_matmul,
+    accepts_scaled_conv,
+    accepts_scaled_matmul,
     depth_of,
     ending_attributes,
     group_count,
@@ -60,26 +62,6 @@ from mslite.lite.kernels.scalar.planning import last_size, size_between
 _PIECE_FILTERS = 32
 _EACH_BYTE, _EACH_HALF = 0x01010101, 0x00010001
 _new_sums, _new_gain = local(Int32s, 2 * _PIECE_FILTERS), local(Floats)
-
-
-@routine
-def accepts_quantized_conv(node: Node) -> bool:
-    return accepts_quantized(node, True)
-
-
-@routine
-def accepts_quantized_matmul(node: Node) -> bool:
-    return accepts_quantized(node, False)
-
-
-@routine
-def accepts_scaled_conv(node: Node) -> bool:
-    return accepts_scaled(node, True)
-
-
-@routine
-def accepts_scaled_matmul(node: Node) -> bool:
-    return accepts_scaled(node, False)
 
 
 @inline
